@@ -1,0 +1,85 @@
+"""What a provider is asked and what it answers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from .messages import Message, ToolCall
+from .usage import Usage
+
+if TYPE_CHECKING:
+    from ..models import Model
+    from .errors import ProviderError
+    from .stop import Flag
+
+
+class Settings(NamedTuple):
+    """How the model is to answer. What is left as `None` is not sent.
+
+    `max_tokens` caps one reply. `reasoning` is an effort such as `"low"`. `tool_choice` is `"auto"`,
+    `"none"`, `"required"` or a tool's name. `extra` is merged into the vendor's request body.
+    """
+
+    temperature: float | None = None
+    top_p: float | None = None
+    max_tokens: int | None = None
+    reasoning: str | None = None
+    tool_choice: str | None = None
+    extra: Mapping[str, Any] | None = None
+
+
+class ToolSpec:
+    """A tool as the model sees it."""
+
+    def __init__(self, name: str, description: str, parameters: dict[str, Any]) -> None:
+        self.name = name
+        self.description = description
+        self.parameters = parameters
+        self.cache: dict[Any, Any] = {}  # what others derive from this spec, such as its wire form
+
+
+class Request(NamedTuple):
+    """One call to a model. Instructions are a leading system message.
+
+    `deadline` is a `time.monotonic()` value. `on_retry(error, delay_s)` is called before each further
+    attempt, and may raise to prevent it.
+    """
+
+    model: str | Model
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    settings: Settings = Settings()
+    output_schema: dict[str, Any] | None = None
+    deadline: float | None = None
+    cancel: Flag | None = None
+    on_retry: Callable[[ProviderError, float], None] | None = None
+
+
+class Delta(NamedTuple):
+    """A piece of a streamed reply. `kind` is `"text"` or `"reasoning"`."""
+
+    text: str
+    kind: str = "text"
+
+
+class Completion(NamedTuple):
+    """A whole reply. `finish` is `stop`, `tool_calls`, `length`, `refusal` or `content_filter`.
+
+    `model` is the one that answered, if the provider knows it; `refusal` is the model's reason, if any.
+    """
+
+    message: Message
+    finish: str = "stop"
+    usage: Usage = Usage()
+    cost: float | None = None
+    model: Model | None = None
+    refusal: str = ""
+
+    @property
+    def text(self) -> str:
+        return self.message.text
+
+    @property
+    def tool_calls(self) -> list[ToolCall]:
+        return list(self.message.tool_calls)

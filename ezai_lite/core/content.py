@@ -1,0 +1,134 @@
+"""What a message is made of: text, files, and references that become one of the two when first needed."""
+
+from __future__ import annotations
+
+import binascii
+import os
+from collections.abc import Callable, Sequence
+from typing import Any, Union
+
+from .errors import ConfigError
+
+MAX_FILE_BYTES = 50_000_000
+
+_MEDIA_TYPES = {
+    ".png": "image/png",
+    ".jpg": "image/jpeg",
+    ".jpeg": "image/jpeg",
+    ".gif": "image/gif",
+    ".webp": "image/webp",
+    ".pdf": "application/pdf",
+}
+_SIGNATURES = {
+    b"\x89PNG": "image/png",
+    b"\xff\xd8\xff": "image/jpeg",
+    b"GIF8": "image/gif",
+    b"RIFF": "image/webp",
+    b"%PDF-": "application/pdf",
+}
+
+
+class File:
+    """An image, a PDF or UTF-8 text. A path is read when a request is first built; a URL is the vendor's to fetch."""
+
+    __slots__ = ("data", "media_type", "name", "path", "url")
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None = None,
+        *,
+        data: bytes | None = None,
+        url: str | None = None,
+        media_type: str | None = None,
+        name: str | None = None,
+    ) -> None:
+        if [path, data, url].count(None) != 2:
+            raise ConfigError("File takes exactly one of a path, data= and url=")
+        if data is not None and not isinstance(data, bytes):
+            raise ConfigError(f"File(data=) takes bytes, not {type(data).__name__}")
+        self.path = None if path is None else os.fspath(path)
+        self.data = data
+        self.url = url
+        self.name = name or os.path.basename(self.path or (url or "").partition("?")[0]) or "file"
+        if len(data or b"") > MAX_FILE_BYTES:
+            raise ConfigError(f"{self.name} is over the limit of {MAX_FILE_BYTES:,} bytes")
+        self.media_type: str = (
+            media_type
+            or _MEDIA_TYPES.get(os.path.splitext(self.name)[1].lower())
+            or next((kind for start, kind in _SIGNATURES.items() if data and data.startswith(start)), None)
+            or ("image/jpeg" if url else "text/plain")  # addresses without an ending are mostly images
+        )
+
+    @property
+    def base64(self) -> str:
+        return binascii.b2a_base64(self.data or b"", newline=False).decode()
+
+    def resolve(self) -> str | File:
+        """This file's text, or a File that holds its bytes or its URL."""
+        if self.path is not None:
+            try:
+                with open(self.path, "rb") as file:
+                    data = file.read(MAX_FILE_BYTES + 1)
+            except OSError as error:
+                raise ConfigError(f"cannot read File({self.path!r}): {error.strerror}") from error
+            known = None if self.media_type == "text/plain" else self.media_type
+            return File(data=data, media_type=known, name=self.name).resolve()
+        if self.data is None or not self.media_type.startswith(("text/", "application/json")):
+            return self
+        try:
+            return self.data.decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise ConfigError(
+                f"{self.name} is not an image, a PDF or UTF-8 text; convert it, or pass media_type="
+            ) from None
+
+    def to_dict(self) -> dict[str, str]:
+        source = {"url": self.url} if self.url else {"data": self.base64}
+        return {**source, "media_type": self.media_type, "name": self.name}
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> File:
+        # Never a path: saved conversations come back from browsers and queues.
+        data = binascii.a2b_base64(saved["data"]) if "data" in saved else None
+        return cls(data=data, url=saved.get("url"), media_type=saved["media_type"], name=saved["name"])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, File) and all(getattr(self, k) == getattr(other, k) for k in self.__slots__)
+
+    def __repr__(self) -> str:
+        return f"File({self.name!r}, media_type={self.media_type!r})"
+
+
+class Lazy:
+    """Text or a File that `function()` makes when a request is first built from it."""
+
+    __slots__ = ("function",)
+
+    def __init__(self, function: Callable[[], str | File]) -> None:
+        if not callable(function):
+            raise ConfigError(f"Lazy takes a function, not {type(function).__name__}")
+        self.function = function
+
+    def resolve(self) -> str | File:
+        made = self.function()
+        if not isinstance(made, (str, File)):
+            raise ConfigError(f"{self!r} must return text or a File, not {type(made).__name__}")
+        return made if isinstance(made, str) else made.resolve()
+
+    def __repr__(self) -> str:
+        return f"Lazy({getattr(self.function, '__qualname__', type(self.function).__name__)})"
+
+
+Part = Union[str, File, Lazy]
+Content = Union[Part, Sequence[Part]]
+
+
+def to_parts(content: Content) -> tuple[Part, ...]:
+    """One part or several as a tuple, without empty text."""
+    if isinstance(content, str):
+        return (content,) if content else ()
+    parts: Sequence[Any] = content if isinstance(content, (list, tuple)) else (content,)
+    for part in parts:
+        if not isinstance(part, (str, File, Lazy)):
+            raise ConfigError(f"content is text, a File, a Lazy or a list of them, not {type(part).__name__}")
+    return tuple(part for part in parts if part)

@@ -1,0 +1,126 @@
+"""The conversation, in no vendor's dialect. A Message is never changed once made."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from .content import Content, File, to_parts
+from .errors import ConfigError
+
+ROLES = ("system", "user", "assistant", "tool")
+
+
+class ToolCall(NamedTuple):
+    """A call that the model asked for. Arguments that are no JSON object give `args=None` and `raw`."""
+
+    id: str
+    name: str
+    args: dict[str, Any] | None
+    raw: str | None = None
+
+
+class Message:
+    """One entry of a conversation.
+
+    An assistant's may have `tool_calls`, readable `reasoning`, a vendor's opaque `state` (JSON that only the
+    provider that wrote it reads) and `tokens`, the size of the context once it was written. A tool's names
+    its call by `call_id` and `name`. A `summary` stands in for all messages before it.
+    """
+
+    _FIELDS = ("tool_calls", "call_id", "name", "is_error", "reasoning", "state", "summary", "tokens")
+    __slots__ = ("role", "content", *_FIELDS, "cache")
+
+    def __init__(
+        self,
+        role: str,
+        content: Content = (),
+        *,
+        tool_calls: Sequence[ToolCall] = (),
+        call_id: str = "",
+        name: str = "",
+        is_error: bool = False,
+        reasoning: str = "",
+        state: dict[str, Any] | None = None,
+        summary: bool = False,
+        tokens: int = 0,
+    ) -> None:
+        if role not in ROLES:
+            raise ConfigError(f"a message's role is one of {', '.join(ROLES)}, not {role!r}")
+        self.role = role
+        self.content = to_parts(content)
+        self.tool_calls = tuple(tool_calls)
+        self.call_id = call_id
+        self.name = name
+        self.is_error = is_error
+        self.reasoning = reasoning
+        self.state = state
+        self.summary = summary
+        self.tokens = tokens
+        self.cache: dict[Any, Any] = {}  # what others derive from this message, such as its wire form
+
+    @classmethod
+    def system(cls, content: Content) -> Message:
+        return cls("system", content)
+
+    @classmethod
+    def user(cls, content: Content) -> Message:
+        return cls("user", content)
+
+    @classmethod
+    def assistant(cls, content: Content = (), tool_calls: Sequence[ToolCall] = ()) -> Message:
+        return cls("assistant", content, tool_calls=tool_calls)
+
+    @classmethod
+    def tool(cls, call: ToolCall, content: Content, *, is_error: bool = False) -> Message:
+        return cls("tool", content, call_id=call.id, name=call.name, is_error=is_error)
+
+    @property
+    def text(self) -> str:
+        return "\n\n".join([part for part in self.content if isinstance(part, str)])
+
+    @property
+    def files(self) -> list[File]:
+        return [part for part in self.content if isinstance(part, File)]
+
+    def replace(self, **changes: Any) -> Message:
+        return Message(**{**{key: getattr(self, key) for key in self.__slots__[:-1]}, **changes})
+
+    def resolved(self) -> Message:
+        """This message with every path and Lazy read, leaving text and Files that hold bytes or a URL."""
+        parts = tuple([part if isinstance(part, str) else part.resolve() for part in self.content])
+        return self if parts == self.content else self.replace(content=parts)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON. References are read now, so the saved form does not depend on them."""
+        whole = self.resolved()
+        saved: dict[str, Any] = {"role": self.role, "content": whole.text}
+        if len(whole.content) > 1 or whole.files:
+            saved["content"] = [part.to_dict() if isinstance(part, File) else part for part in whole.content]
+        saved.update((key, getattr(self, key)) for key in self._FIELDS if getattr(self, key))
+        if self.tool_calls:
+            saved["tool_calls"] = [
+                {key: value for key, value in call._asdict().items() if key != "raw" or value is not None}
+                for call in self.tool_calls
+            ]
+        return saved
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> Message:
+        try:
+            content = saved.get("content") or ()
+            if not isinstance(content, str):
+                content = [part if isinstance(part, str) else File.from_dict(part) for part in content]
+            fields = {key: saved[key] for key in cls._FIELDS if key in saved}
+            fields["tool_calls"] = [ToolCall(**call) for call in fields.get("tool_calls", ())]
+            return cls(saved["role"], content, **fields)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ConfigError(f"this is not what Message.to_dict wrote: {error!r}") from error
+
+    def __eq__(self, other: object) -> bool:
+        same = self.__slots__[:-2]  # `tokens` and `cache` are bookkeeping
+        return isinstance(other, Message) and all(getattr(self, k) == getattr(other, k) for k in same)
+
+    def __repr__(self) -> str:
+        shown = "".join(f", {k}={getattr(self, k)!r}" for k in self._FIELDS[:4] if getattr(self, k))
+        return f"Message({self.role!r}, {list(self.content)!r}{shown})"

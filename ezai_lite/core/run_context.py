@@ -1,0 +1,56 @@
+"""What a tool, or a function that writes instructions, may know of its run."""
+
+from __future__ import annotations
+
+from collections.abc import MutableMapping
+from typing import Any
+
+from .stop import Stop
+
+
+class RunContext:
+    """Annotate a tool's parameter with this class to receive it; the model never sees that parameter.
+
+    `idempotency_key` names one call and stays the same across resumes. `memory` is the user's memory, or
+    `None` without a store and a `user_id`. Every field is optional, so a test can make one directly.
+    """
+
+    def __init__(
+        self,
+        *,
+        deps: Any = None,
+        run_id: str = "",
+        parent_run_id: str | None = None,
+        session_id: str | None = None,
+        user_id: str | None = None,
+        trigger: str = "user",
+        agent: str = "",
+        call_id: str = "",
+        idempotency_key: str = "",
+        memory: MutableMapping[str, Any] | None = None,
+        stop: Stop | None = None,
+    ) -> None:
+        self.deps = deps
+        self.run_id = run_id
+        self.parent_run_id = parent_run_id
+        self.session_id = session_id
+        self.user_id = user_id
+        self.trigger = trigger
+        self.agent = agent
+        self.call_id = call_id
+        self.idempotency_key = idempotency_key
+        self.memory = memory
+        self.stop = stop or Stop()
+
+    @property
+    def cancelled(self) -> bool:
+        """Whether nobody waits for this call any more. A slow tool should look now and then."""
+        return self.stop.due
+
+    @property
+    def remaining_s(self) -> float | None:
+        """Seconds until the nearer of the tool's and the run's time limits, or `None`."""
+        return self.stop.remaining_s
+
+    def __repr__(self) -> str:
+        return f"RunContext(run_id={self.run_id!r}, agent={self.agent!r}, call_id={self.call_id!r})"

@@ -1,0 +1,1 @@
+"""Storage: the Store Protocol, its back ends, sessions and user memory."""
