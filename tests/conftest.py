@@ -1,0 +1,31 @@
+"""Fixtures for the whole suite."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+VENDORS = ("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_API_", "OPENROUTER_", "XAI_", "OLLAMA_")
+
+
+@pytest.fixture(autouse=True)
+def no_real_provider(monkeypatch):
+    """A developer's keys must never let a test reach a real service."""
+    for name in list(os.environ):
+        if name.startswith(VENDORS) or name == "PROVIDER":
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    """The folder of third-party data: vendors' recordings, real skills, MCP schemas."""
+    folder = os.environ.get("EZAI_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("EZAI_TEST_DATA does not name the folder of third-party test data")
+    return Path(folder)
