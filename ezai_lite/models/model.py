@@ -1,0 +1,87 @@
+"""What is known of one model. An unknown figure is `None`; an unknown cost is never 0.
+
+Capabilities, which say what a model can do:
+
+    tools                         calls tools
+    vision, pdf                   reads images, reads PDFs
+    reasoning                     takes a reasoning effort
+    structured_output             answers to a JSON Schema natively
+    structured_output_with_tools  does so in a request that also offers tools
+    embedding                     makes vectors, not replies
+
+Quirks, which sit in the same collection and say what a request must avoid:
+
+    rejects_sampling                  temperature and top_p are refused
+    rejects_sampling_while_reasoning  they are refused while reasoning is on
+    rejects_both_sampling             either is taken, but not the two together
+    reasons_by_default                reasoning is on when no effort is sent
+    rejects_effort_none               reasoning cannot be turned off
+    rejects_effort_minimal            the effort "minimal" is refused
+    rejects_forced_tool               a tool choice of "required" or of one tool is refused
+    adaptive_thinking                 Anthropic: reasoning is `{"type": "adaptive"}` with an effort
+    thinking_budget                   Anthropic, Gemini: reasoning is set as a number of tokens
+    binds_thinking                    Anthropic: a thinking block is valid only after an unchanged prefix
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from ..core.usage import Usage
+
+
+class Model(NamedTuple):
+    """Costs are USD per million tokens. A cache cost left as `None` is taken to be the input cost.
+
+    Each of `tiers` is `(above, input_cost, output_cost, cache_read_cost, cache_write_cost)`, in rising order:
+    a call with more than `above` input tokens pays those costs on all its tokens.
+    """
+
+    id: str
+    provider: str = ""
+    context_window: int | None = None
+    max_output: int | None = None
+    input_cost: float | None = None
+    output_cost: float | None = None
+    cache_read_cost: float | None = None
+    cache_write_cost: float | None = None
+    capabilities: Collection[str] = ()
+    tiers: Sequence[Sequence[Any]] = ()
+
+    def has(self, capability: str) -> bool:
+        return capability in self.capabilities
+
+    @property
+    def priced(self) -> bool:
+        return self.input_cost is not None and self.output_cost is not None
+
+    def cost(self, usage: Usage) -> float | None:
+        """USD for one call, or `None` if the model has no price. Tiers make this wrong for a sum of calls."""
+        if not self.priced:
+            return None
+        fresh, output, read, write = self._rates(usage.input)
+        uncached = max(0, usage.input - usage.cache_read - usage.cache_write)
+        return (
+            uncached * fresh + usage.output * output + usage.cache_read * read + usage.cache_write * write
+        ) / 1e6
+
+    def max_cost(self, input_tokens: int, output_tokens: int) -> float:
+        """The most that such a call can cost, however the cache treats it. Infinite without a price."""
+        if not self.priced:
+            return float("inf")
+        fresh, output, read, write = self._rates(input_tokens)
+        return (input_tokens * max(fresh, read, write) + output_tokens * output) / 1e6
+
+    def _rates(self, input_tokens: int) -> list[float]:
+        rates: Sequence[Any] = (
+            self.input_cost,
+            self.output_cost,
+            self.cache_read_cost,
+            self.cache_write_cost,
+        )
+        for tier in self.tiers:
+            if input_tokens > tier[0]:
+                rates = tier[1:]
+        return [rates[0] if rate is None else rate for rate in rates]
