@@ -1,0 +1,106 @@
+"""The text of a skill file: YAML front matter, then Markdown.
+
+Only `name` and `description` are read. People type them as prose, which YAML often rejects; such a value
+is taken as typed, and a slip in a key that we do not read costs nothing.
+"""
+
+from __future__ import annotations
+
+import re
+
+from ..core.errors import ConfigError
+from ..core.log import log
+from ..core.yaml_text import Node, YamlSyntaxError, parse_yaml
+from .skill import MAX_SKILL_BYTES, Skill
+
+SKILL_FILE = "skill.md"  # in any letter case
+
+_READ = ("name", "description")
+_OPENING = re.compile(r"\s*---+[^\S\n]*\n")
+_CLOSING = re.compile(r"^(?:---+|\.\.\.)[^\S\n]*$", re.M)
+_KEY = re.compile(r"(\w[\w.-]*)[^\S\n]*:(?!//)")
+_CLOSERS = {'"': '"', "'": "'", "[": "]", "{": "}"}
+
+
+def parse_skill(text: str, origin: str) -> Skill:
+    """`origin`, a path or an address, begins every error, and names a skill that has no `name`."""
+    if len(text) > MAX_SKILL_BYTES:
+        raise ConfigError(f"{origin}: over the limit of {MAX_SKILL_BYTES:,} bytes")
+    text = re.sub(r"\r+\n?", "\n", text.lstrip("\ufeff"))
+    opening = _OPENING.match(text)
+    if not opening:
+        raise ConfigError(f"{origin}: no front matter; begin with the lines '---', 'description: ...', '---'")
+    closing = _CLOSING.search(text, opening.end())
+    if not closing:
+        raise ConfigError(f"{origin}: the front matter never ends; close it with a line '---'")
+    fields = _fields(text[opening.end() : closing.start()], origin, opening[0].count("\n") + 1)
+    folder, file = ["", *re.split(r"[/\\]", origin)][-2:]
+    in_folder = file.lower() == SKILL_FILE
+    name = fields.get("name") or (folder if in_folder else file.rpartition(".")[0] or file)
+    try:
+        skill = Skill(name, fields.get("description", ""), text[closing.end() :].lstrip("\n").rstrip())
+    except ConfigError as error:
+        raise ConfigError(f"{origin}: {error}") from None
+    if len(name) > 64:
+        log.warning("%s: the name is longer than the 64 characters that other programs accept", origin)
+    return skill
+
+
+def _fields(front: str, origin: str, first_line: int) -> dict[str, str]:
+    # "issue #12" is prose; YAML would drop the rest of the line as a comment.
+    prose = re.search(r"(?im)^description: +[^\s\"'|>#][^\n#]*[ \t]#\S", front)
+    try:
+        root = parse_yaml(front, origin, first_line)
+    except YamlSyntaxError:
+        pairs = _recover(front, origin, first_line)
+        if pairs is None:
+            raise
+    else:
+        pairs = root.value if root.kind == "map" else None
+        if prose or pairs is None:
+            pairs = _recover(front, origin, first_line) or pairs or []
+    fields: dict[str, str] = {}
+    for key, value in pairs:
+        field = key.text.lower()
+        if field in fields:
+            raise ConfigError(f"{origin}:{key.line}: {field!r} is given twice; keep one")
+        if field in _READ:
+            if value.kind != "scalar":
+                raise ConfigError(f"{origin}:{key.line}: {field!r} is a {value.kind}; put it in quotes")
+            fields[field] = "" if value.value is None else value.text.strip()
+    return fields
+
+
+def _recover(front: str, origin: str, first_line: int) -> list[tuple[Node, Node]] | None:
+    """The keys that we read, each taken alone; None if a line belongs to no key or a value is unclear."""
+    entries: list[tuple[Node, list[str]]] = []
+    for number, line in enumerate(front.split("\n"), first_line):
+        if key := _KEY.match(line):
+            entries.append((Node("scalar", key[1], number, key[1]), [line[key.end() :]]))
+        elif entries and (not line[:1].strip() or line.startswith("- ")):
+            entries[-1][1].append(line)
+        elif line.strip() and not line.startswith("#"):
+            return None
+    pairs = []
+    for name, lines in entries:
+        if name.text.lower() in _READ:
+            text = _as_typed([line.strip() for line in lines], origin)
+            if text is None:
+                return None
+            pairs.append((name, Node("scalar", text, name.line, text)))
+    return pairs
+
+
+def _as_typed(lines: list[str], origin: str) -> str | None:
+    text = " ".join(filter(None, lines))
+    if re.match(r"[|>][-+0-9]{0,2}(?: +#|$)", lines[0]):
+        return ("\n" if text[0] == "|" else " ").join(lines[1:])
+    if text.startswith(("'", '"')):
+        try:
+            return parse_yaml(f"- {text}", origin).value[0].text or None
+        except YamlSyntaxError:
+            if len(text) > 1 and text[0] == text[-1]:  # 'the user's files', "C:\data"
+                return text[1:-1]
+    if _CLOSERS.get(text[:1], "") not in text[1:]:
+        return None
+    return re.split(r"(?:^|\s)#(?:\s|$)", text)[0]
