@@ -1,26 +1,38 @@
-"""The catalog of models: windows, output limits, capabilities and prices."""
+"""The catalog of models: windows, output limits, capabilities and prices.
+
+A vendor's table is imported when that vendor is first looked up, and the constants when first named.
+"""
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
+from .index import PROVIDERS, catalog, get, lookup
 from .model import Model
 
-PROVIDERS = ("openai", "openrouter", "xai", "anthropic", "gemini", "ollama")
+__all__ = [
+    "PROVIDERS",
+    "XAI",
+    "Anthropic",
+    "Gemini",
+    "Model",
+    "OpenAI",
+    "OpenRouter",
+    "catalog",
+    "get",
+    "lookup",
+]
 
+if TYPE_CHECKING:
+    from .constants import XAI, Anthropic, Gemini, OpenAI, OpenRouter
+else:
 
-def get(name: str) -> Model:
-    """The model that `"provider:id"` or a bare id names. An unknown one has no price and no capabilities."""
-    provider, _, id = name.partition(":")
-    return Model(id, provider) if provider in PROVIDERS else Model(name)
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from . import constants
 
+        return getattr(constants, name)
 
-def lookup(provider: str, id: str) -> Model | None:
-    """The catalog's entry for exactly this model, or `None`."""
-    return None
-
-
-def catalog(provider: str | None = None) -> list[Model]:
-    """Every known model, or one provider's."""
-    return []
-
-
-__all__ = ["Model", "catalog", "get", "lookup"]
+    def __dir__():
+        return __all__

@@ -25,6 +25,7 @@ Quirks, which sit in the same collection and say what a request must avoid:
 
 from __future__ import annotations
 
+import time
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -36,7 +37,8 @@ class Model(NamedTuple):
     """Costs are USD per million tokens. A cache cost left as `None` is taken to be the input cost.
 
     Each of `tiers` is `(above, input_cost, output_cost, cache_read_cost, cache_write_cost)`, in rising order:
-    a call with more than `above` input tokens pays those costs on all its tokens.
+    a call with more than `above` input tokens pays those costs on all its tokens. Each of `price_changes` is
+    `("YYYY-MM-DD", input_cost, output_cost, cache_read_cost, cache_write_cost, tiers)`, in order of date.
     """
 
     id: str
@@ -49,6 +51,7 @@ class Model(NamedTuple):
     cache_write_cost: float | None = None
     capabilities: Collection[str] = ()
     tiers: Sequence[Sequence[Any]] = ()
+    price_changes: Sequence[Sequence[Any]] = ()
 
     def has(self, capability: str) -> bool:
         return capability in self.capabilities
@@ -74,14 +77,20 @@ class Model(NamedTuple):
         fresh, output, read, write = self._rates(input_tokens)
         return (input_tokens * max(fresh, read, write) + output_tokens * output) / 1e6
 
-    def _rates(self, input_tokens: int) -> list[float]:
-        rates: Sequence[Any] = (
-            self.input_cost,
-            self.output_cost,
-            self.cache_read_cost,
-            self.cache_write_cost,
+    def current(self) -> Model:
+        """This model with the price changes that are due (by UTC) applied."""
+        if not self.price_changes or self.price_changes[0][0] > time.strftime("%Y-%m-%d", time.gmtime()):
+            return self
+        _, fresh, output, read, write, tiers = self.price_changes[0]
+        changed = self._replace(
+            input_cost=fresh, output_cost=output, cache_read_cost=read, cache_write_cost=write
         )
-        for tier in self.tiers:
+        return changed._replace(tiers=tiers, price_changes=self.price_changes[1:]).current()
+
+    def _rates(self, input_tokens: int) -> list[float]:
+        now = self.current()  # a server may hold one Model across a change of price
+        rates: Sequence[Any] = (now.input_cost, now.output_cost, now.cache_read_cost, now.cache_write_cost)
+        for tier in now.tiers:
             if input_tokens > tier[0]:
                 rates = tier[1:]
         return [rates[0] if rate is None else rate for rate in rates]
