@@ -1,0 +1,137 @@
+"""Turns an annotation into a Shape. A type is written inline unless it contains itself."""
+
+from __future__ import annotations
+
+import collections
+import json
+from collections import abc
+from collections.abc import Callable
+from enum import Enum
+from typing import Annotated, Any, ForwardRef, TypeVar, get_args, get_origin
+
+from ..core.errors import ConfigError
+from . import forms
+from .scope import Scope, form_of
+from .shape import Shape
+from .values import to_json
+
+_ARRAYS: dict[Any, Any] = {
+    **{kind: kind for kind in (list, tuple, set, frozenset, collections.deque)},
+    **dict.fromkeys((abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable), list),
+    **dict.fromkeys((abc.Set, abc.MutableSet), set),
+}
+_MAPS: dict[Any, Any] = {
+    **dict.fromkeys((dict, abc.Mapping, abc.MutableMapping), dict),
+    collections.OrderedDict: collections.OrderedDict,
+}
+_QUALIFIERS = ("Final", "Required", "NotRequired", "ReadOnly")
+
+
+def shape_of(annotation: Any) -> Shape:
+    """The Shape of a type, or of a ready JSON Schema. A type that JSON cannot carry is a ConfigError."""
+    if isinstance(annotation, dict):
+        from .ready import ready_shape
+
+        return ready_shape(annotation)
+    describer = Describer()
+    return describer.finish(describer.shape(annotation, Scope()))
+
+
+class Describer:
+    """Describes the types of one schema, and collects the definitions that they share."""
+
+    def __init__(self) -> None:
+        self._shapes: dict[Any, Shape] = {}
+        self._references: dict[Any, str] = {}
+        self._open: set[Any] = set()
+        self._definitions: dict[str, dict[str, Any]] = {}
+
+    def finish(self, root: Shape) -> Shape:
+        """`root` with a schema that is complete and its own. Vendors refuse a `$ref` at the top."""
+        schema = self._definitions.get(root.schema.get("$ref", "").rpartition("/")[2], root.schema)
+        if self._definitions:
+            schema = {**schema, "$defs": self._definitions}
+        return Shape(json.loads(json.dumps(schema)), root.read)
+
+    def named(self, key: Any, title: str, build: Callable[[], Shape]) -> Shape:
+        """What `build` makes, or a reference to it if it turns out to contain itself."""
+        if key in self._open:
+            if key not in self._references:
+                name = "".join(filter(str.isalnum, title.encode("ascii", "ignore").decode())) or "Type"
+                taken = name in self._references.values()
+                self._references[key] = f"{name}_{len(self._references)}" if taken else name
+            reference = {"$ref": f"#/$defs/{self._references[key]}"}
+            return Shape(reference, lambda value, spot: self._shapes[key].read(value, spot))
+        if key not in self._shapes:
+            self._open.add(key)
+            shape = build()
+            self._open.remove(key)
+            if key in self._references:
+                self._definitions[self._references[key]] = shape.schema
+                shape = Shape({"$ref": f"#/$defs/{self._references[key]}"}, shape.read)
+            self._shapes[key] = shape
+        return self._shapes[key]
+
+    def field(self, name: str, annotation: Any, scope: Scope, note: str | None, default: Any = None) -> Shape:
+        """A parameter's or a field's shape. `Annotated` text wins over `note`."""
+        try:
+            if type(default).__name__ == "FieldInfo":
+                raise ConfigError("Field(...) cannot be a default; write Annotated[type, Field(...)]")
+            shape = self.shape(annotation, scope)
+        except ConfigError as error:
+            raise ConfigError(f"{name}: {error}") from error.__cause__
+        if note and get_origin(scope.evaluate(annotation)) is not Annotated:
+            shape = shape.noting(description=note)
+        elif note:
+            shape = shape.noting(description=shape.schema.get("description", note))
+        if isinstance(default, (str, int, float, Enum)):
+            shape = shape.noting(default=to_json(default))
+        return shape
+
+    def shape(self, annotation: Any, scope: Scope) -> Shape:
+        if isinstance(annotation, (str, ForwardRef)):
+            text = getattr(annotation, "__forward_arg__", annotation)
+            return self.named((scope, text), text, lambda: self.shape(scope.evaluate(annotation), scope))
+        if annotation is Any:
+            return forms.ANY
+        kind = type(None) if annotation is None else get_origin(annotation) or annotation
+        if isinstance(kind, type) and kind in forms.SCALARS:
+            return forms.SCALARS[kind]
+        if isinstance(kind, type) and (kind in _ARRAYS or kind in _MAPS):
+            return self._container(annotation, kind, scope)
+        return self._construct(annotation, scope)
+
+    def _construct(self, annotation: Any, scope: Scope) -> Shape:
+        form, arguments = form_of(annotation), get_args(annotation)
+        if form == "Union":
+            return forms.union([self.shape(option, scope) for option in arguments])
+        if form == "Literal":
+            return forms.choice(arguments)
+        if form in _QUALIFIERS:
+            return self.shape(arguments[0], scope)
+        if get_origin(annotation) is Annotated:
+            from .markers import marked
+
+            return marked(self.shape(arguments[0], scope), arguments[1:])
+        if isinstance(annotation, TypeVar):
+            return scope.variables.get(annotation) or self.shape(annotation.__bound__ or Any, scope)
+        if hasattr(annotation, "__supertype__"):  # a NewType
+            return self.shape(annotation.__supertype__, scope)
+        if type(annotation).__name__ == "InitVar":
+            return self.shape(annotation.type, scope)
+        from .classes import class_shape
+
+        return class_shape(self, annotation, scope)
+
+    def _container(self, annotation: Any, kind: type, scope: Scope) -> Shape:
+        arguments = get_args(annotation)
+        if kind is tuple and hasattr(annotation, "__args__") and ... not in arguments:
+            return forms.row([self.shape(item, scope) for item in arguments if item != ()])
+        first, second = (
+            self.shape(item, scope) for item in [*(a for a in arguments if a is not ...), Any, Any][:2]
+        )
+        if kind in _ARRAYS:
+            return forms.array(first, _ARRAYS[kind])
+        if any(each.get("type") in ("array", "object") for each in first.schema.get("anyOf", [first.schema])):
+            raise ConfigError(f"the keys of {annotation} cannot be written in JSON; use a list of pairs")
+        return forms.mapping(first, second, _MAPS[kind])

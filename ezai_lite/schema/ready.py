@@ -1,0 +1,174 @@
+"""Validates values against a JSON Schema that somebody else wrote.
+
+Nothing is fetched and nothing is coerced. A keyword that is unknown, malformed or points outside the schema
+passes, since whoever wrote the schema checks again. So does `pattern`: a stranger's regular expression is in
+another dialect, and can run for ever.
+"""
+
+from __future__ import annotations
+
+import json
+import operator
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from typing import Any
+from urllib.parse import unquote
+
+from ..core.errors import ConfigError
+from .forms import together, unknown
+from .shape import Mismatch, Shape, Spot, copy_json, is_number, same, show
+
+_TYPES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "string": ("a string", lambda value: isinstance(value, str)),
+    "integer": ("an integer", lambda value: is_number(value) and value % 1 == 0),
+    "number": ("a number", is_number),
+    "boolean": ("true or false", lambda value: isinstance(value, bool)),
+    "null": ("null", lambda value: value is None),
+    "array": ("an array", lambda value: isinstance(value, list)),
+    "object": ("an object", lambda value: isinstance(value, dict)),
+}
+_BOUNDS: dict[str, tuple[str, str, Callable[[Any, Any], bool]]] = {
+    "minimum": ("number", "at least {}", operator.ge),
+    "maximum": ("number", "at most {}", operator.le),
+    "exclusiveMinimum": ("number", "more than {}", operator.gt),
+    "exclusiveMaximum": ("number", "less than {}", operator.lt),
+    "multipleOf": (
+        "number",
+        "a multiple of {}",
+        lambda a, b: not b or not Fraction(str(a)) % Fraction(str(b)),
+    ),
+    "minLength": ("string", "at least {} characters", operator.ge),
+    "maxLength": ("string", "at most {} characters", operator.le),
+    "minItems": ("array", "at least {} items", operator.ge),
+    "maxItems": ("array", "at most {} items", operator.le),
+    "minProperties": ("object", "at least {} keys", operator.ge),
+    "maxProperties": ("object", "at most {} keys", operator.le),
+}
+
+
+def ready_shape(schema: dict[str, Any]) -> Shape:
+    try:
+        root = json.loads(json.dumps(schema, allow_nan=False))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ConfigError(f"a JSON Schema must be plain JSON: {error}") from error
+
+    def read(value: Any, spot: Spot) -> Any:
+        value = copy_json(value, spot)
+        if problems := _Validation(root).problems(root, value, spot):
+            raise together(problems)
+        return value
+
+    return Shape(root, read)
+
+
+def _get(schema: dict[str, Any], keyword: str, kind: type) -> Any:
+    found = schema.get(keyword)
+    return found if isinstance(found, kind) else kind()
+
+
+def _canonical(value: Any) -> Any:
+    """A hashable form that is equal exactly when the JSON values are."""
+    if isinstance(value, dict):
+        return frozenset((key, _canonical(item)) for key, item in value.items())
+    return ("array", *map(_canonical, value)) if isinstance(value, list) else (isinstance(value, bool), value)
+
+
+class _Validation:
+    def __init__(self, root: dict[str, Any]) -> None:
+        self.root = root
+        self.followed: dict[Any, list[Mismatch]] = {}
+
+    def problems(self, schema: Any, value: Any, spot: Spot) -> list[Mismatch]:
+        if not isinstance(schema, dict):
+            return [spot.problem("not allowed here")] if schema is False else []
+        if value is None and schema.get("nullable") is True:  # OpenAPI's spelling
+            return []
+        if expected := next(_unmet(schema, value), None):
+            return [spot.wrong(expected, value)]
+        found = [*self.reference(schema, value, spot), *self.combinations(schema, value, spot)]
+        if isinstance(value, (dict, list)):
+            found += (self.properties if isinstance(value, dict) else self.items)(schema, value, spot)
+        return list(dict.fromkeys(found))
+
+    def reference(self, schema: dict[str, Any], value: Any, spot: Spot) -> list[Mismatch]:
+        start, *steps = unquote(_get(schema, "$ref", str)).split("/")
+        if start != "#":
+            return []
+        target: Any = self.root
+        for step in steps:
+            if isinstance(target, list):
+                target = {str(index): item for index, item in enumerate(target)}
+            target = (
+                target.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(target, dict) else None
+            )
+        # Each target is checked once for each place, which ends loops and keeps the time polynomial.
+        key = (id(target), spot.path)
+        if key not in self.followed:
+            self.followed[key] = []
+            self.followed[key] = self.problems(target, value, spot)
+        return self.followed[key]
+
+    def combinations(self, schema: dict[str, Any], value: Any, spot: Spot) -> Iterator[Mismatch]:
+        for part in _get(schema, "allOf", list):
+            yield from self.problems(part, value, spot)
+        for keyword in ("anyOf", "oneOf"):
+            outcomes = [self.problems(option, value, spot) for option in _get(schema, keyword, list)]
+            if outcomes and all(outcomes):
+                yield spot.none_fit(
+                    [each[0] if len(each) == 1 else together(each) for each in outcomes], value
+                )
+            elif keyword == "oneOf" and outcomes.count([]) > 1 and _decidable(schema[keyword], self.root):
+                yield spot.wrong("a value that fits exactly one of the options", value)
+
+    def properties(self, schema: dict[str, Any], value: Any, spot: Spot) -> Iterator[Mismatch]:
+        known = _get(schema, "properties", dict)
+        rest = "patternProperties" in schema or schema.get("additionalProperties")
+        for name in _get(schema, "required", list):
+            if isinstance(name, str) and name not in value:
+                yield spot.at(name).problem("required, but missing")
+        for name, item in value.items():
+            if name not in known and rest is False:
+                yield unknown(spot.at(name), known)
+            else:
+                yield from self.problems(known.get(name, rest), item, spot.at(name))
+
+    def items(self, schema: dict[str, Any], value: Any, spot: Spot) -> Iterator[Mismatch]:
+        first, rest = _get(schema, "prefixItems", list), schema.get("items")
+        if isinstance(rest, list):  # the spelling before 2020
+            first, rest = rest, schema.get("additionalItems")
+        for index, item in enumerate(value):
+            yield from self.problems(first[index] if index < len(first) else rest, item, spot.at(index))
+
+
+def _decidable(options: list[Any], root: dict[str, Any]) -> bool:
+    """Whether two options that pass really both fit: a keyword that we skip might tell them apart."""
+    text = json.dumps(options)
+    text = json.dumps(root) if '"$ref":' in text else text
+    skipped = ("pattern", "patternProperties", "propertyNames", "format", "not", "if", "contains")
+    return not any(f'"{keyword}":' in text for keyword in skipped)
+
+
+def _unmet(schema: dict[str, Any], value: Any) -> Iterator[str]:
+    """What the keywords about this value itself expect and do not get."""
+    names = _get(schema, "type", list) or [schema.get("type")]
+    known = all(isinstance(name, str) and name in _TYPES for name in names)
+    if known and not any(_TYPES[name][1](value) for name in names):
+        yield " or ".join(_TYPES[name][0] for name in names)
+    if "const" in schema and not same(value, schema["const"]):
+        yield show(schema["const"])
+    if isinstance(schema.get("enum"), list) and not any(same(value, option) for option in schema["enum"]):
+        yield f"one of {show(schema['enum'], 400)}"
+    for keyword, (kind, wording, holds) in _BOUNDS.items():
+        limit = schema.get(keyword)
+        if (
+            is_number(limit)
+            and _TYPES[kind][1](value)
+            and not holds(value if kind == "number" else len(value), limit)
+        ):
+            yield wording.format(limit)
+    if (
+        schema.get("uniqueItems") is True
+        and isinstance(value, list)
+        and len(set(map(_canonical, value))) < len(value)
+    ):
+        yield "items that all differ"

@@ -1,0 +1,123 @@
+"""How the model's arguments become a call of one function.
+
+The model can never set a RunContext parameter, nor one that a partial has bound.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, get_args, get_origin
+
+from ..core.errors import ConfigError
+from ..core.run_context import RunContext
+from ..schema import Mismatch, Shape, forms, shape_of
+from ..schema.describe import Describer
+from ..schema.scope import form_of
+from ..schema.shape import Spot
+from .signature import POSITIONAL, REQUIRED, STAR, STAR_STAR, Parameter, Signature
+
+
+class Arguments:
+    """`schema` is a ready JSON Schema, or `None` to derive one from the signature."""
+
+    def __init__(
+        self, signature: Signature, schema: dict[str, Any] | None, notes: Mapping[str, str], flatten: bool
+    ) -> None:
+        self._signature = signature
+        self._contexts = [each for each in signature.named if self._is_context(each.annotation)]
+        self._visible = [each for each in signature.named if each not in self._contexts]
+        self._hidden = signature.fixed | {each.name for each in self._contexts if each.kind != POSITIONAL}
+        self._defaults = {each.name: each.default for each in self._visible if each.default is not REQUIRED}
+        self._flattened = ""
+        if schema is not None:
+            self.shape = self._ready(schema)
+        else:
+            self.shape = self._flat(notes) if flatten else self._derived(notes)
+        properties = self.shape.schema.get("properties")
+        self.names = [*properties] if isinstance(properties, dict) else []
+        if schema is not None:
+            stated = {key: properties[key] for key in self.names if isinstance(properties[key], dict)}  # type: ignore[index]
+            self._defaults = {
+                **{key: each["default"] for key, each in stated.items() if "default" in each},
+                **self._defaults,
+            }
+
+    def _is_context(self, annotation: Any) -> bool:
+        try:
+            hint = self._signature.scope.evaluate(self._signature.scope.evaluate(annotation))
+        except ConfigError:  # reported if and when this parameter has to be described
+            return False
+        if form_of(hint) == "Union" or get_origin(hint) is Annotated:
+            return any(map(self._is_context, get_args(hint)[: 1 if get_origin(hint) is Annotated else None]))
+        return get_origin(hint) is None and isinstance(hint, type) and issubclass(hint, RunContext)
+
+    def _ready(self, schema: dict[str, Any]) -> Shape:
+        if not isinstance(schema, dict) or schema.get("type", "object") != "object":
+            raise ConfigError(f'parameters takes a JSON Schema with "type": "object", not {schema!r:.80}')
+        return shape_of({"type": "object", **schema})
+
+    def _derived(self, notes: Mapping[str, str]) -> Shape:
+        signature, describer = self._signature, Describer()
+
+        def describe(each: Parameter) -> Shape:
+            return describer.field(
+                each.name, each.annotation, signature.scope, notes.get(each.name), each.default
+            )
+
+        fields = {each.name: describe(each) for each in self._visible}
+        rest = next(map(describe, signature.of_kind(STAR_STAR)), None)
+        for star in signature.of_kind(STAR):
+            if star.annotation is not Any:
+                fields[star.name] = forms.array(describe(star), list)
+            elif rest and not signature.named:
+                raise ConfigError(
+                    "it takes only *args and **kwargs; use functools.wraps in its decorator, "
+                    "or give a schema with Tool(parameters=...)"
+                )
+        required = [each.name for each in self._visible if each.default is REQUIRED]
+        return describer.finish(forms.record(fields, required, rest))
+
+    def _flat(self, notes: Mapping[str, str]) -> Shape:
+        if len(self._visible) == 1:
+            describer, only = Describer(), self._visible[0]
+            shape = describer.finish(describer.field(only.name, only.annotation, self._signature.scope, None))
+            if "properties" in shape.schema:
+                self._flattened = only.name
+                for name in notes.keys() & shape.schema["properties"].keys():
+                    shape.schema["properties"][name].setdefault("description", notes[name])
+                return shape
+        raise ConfigError("flatten=True needs exactly one parameter, which is a dataclass or the like")
+
+    def bind(self, args: dict[str, Any]) -> dict[str, Any]:
+        bound = self.shape.convert(args)
+        if self._flattened:
+            return {self._flattened: bound}
+        # A ready schema, or **kwargs, may let through names that the function must not or cannot get.
+        takes = (
+            None if self._signature.of_kind(STAR_STAR) else {each.name for each in self._signature.parameters}
+        )
+        problems: list[Mismatch] = [
+            forms.unknown(Spot((name,), False, {}), self.names)
+            for name in bound
+            if name in self._hidden or (takes is not None and name not in takes)
+        ]
+        if problems:
+            raise forms.together(problems)
+        return dict(bound)
+
+    def in_full(self, bound: dict[str, Any]) -> dict[str, Any]:
+        """The arguments under the model's names for them, with defaults filled in."""
+        if not self._flattened:
+            return {**self._defaults, **bound}
+        whole = bound[self._flattened]
+        return (
+            dict(whole)
+            if isinstance(whole, dict)
+            else {name: getattr(whole, name) for name in self.names if hasattr(whole, name)}
+        )
+
+    def call(self, function: Callable[..., Any], bound: dict[str, Any], ctx: RunContext | None) -> Any:
+        args, keywords = self._signature.arrange({**bound, **{each.name: ctx for each in self._contexts}})
+        # `def call(ctx, /, **arguments)` can take an argument that is named like its context.
+        keywords.update((each.name, bound[each.name]) for each in self._contexts if each.name in bound)
+        return function(*args, **keywords)

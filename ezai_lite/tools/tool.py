@@ -1,0 +1,227 @@
+"""A Tool is a function with its schema and its options. Every mistake in one is found when it is defined."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable
+from itertools import islice
+from types import CoroutineType, FunctionType, GeneratorType, MethodType
+from typing import Any, NamedTuple, TypeVar, overload
+
+from ..core.completion import ToolSpec
+from ..core.errors import ConfigError
+from ..core.log import log
+from ..core.run_context import RunContext
+from ..schema.docstring import parse_docstring
+from ..schema.scope import Scope
+from ..schema.values import MAX_ITEMS
+from .arguments import Arguments
+from .names import safe_name
+from .signature import Signature, is_async, layers_of
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_MARK = "__tool__"
+_OPTIONS = (
+    "name",
+    "description",
+    "parallel",
+    "timeout_s",
+    "needs_approval",
+    "idempotent",
+    "max_result_chars",
+)
+_NOT_ASYNC = "it is async, and tools are synchronous; call it from a plain function with asyncio.run"
+
+
+class Tool(ToolSpec):
+    """A function that a model may call. What is not given is taken from the function.
+
+    With ready `parameters`, arguments are validated against that JSON Schema and passed by keyword.
+    """
+
+    def __init__(
+        self,
+        *,
+        function: Callable[..., Any],
+        name: str | None = None,
+        description: str | None = None,
+        parameters: dict[str, Any] | None = None,
+        parallel: bool = True,
+        timeout_s: float | None = None,
+        needs_approval: bool | Callable[..., Any] = False,
+        idempotent: bool = False,
+        max_result_chars: int | None = None,
+        flatten: bool = False,
+    ) -> None:
+        if not callable(function) or (isinstance(function, type) and parameters is None):
+            raise ConfigError(f"a tool is a function, a method or a callable instance, not {function!r:.80}")
+        signature = Signature(function)
+        for mark in _marks(function):
+            signature.scope = mark.scope
+        own_name, docstring = _identity(signature.layers)
+        if name is None and own_name == "<lambda>":
+            raise ConfigError("a lambda has no name for the model to call; use tool(function, name=...)")
+        name = safe_name(own_name) if name is None else name
+        prose, notes = parse_docstring(docstring)
+        try:
+            if is_async(function):
+                raise ConfigError(_NOT_ASYNC)
+            self._arguments = Arguments(signature, parameters, notes, flatten)
+        except ConfigError as error:
+            raise ConfigError(f"tool {name!r}: {error}") from error.__cause__
+        super().__init__(name, prose if description is None else description, self._arguments.shape.schema)
+        self.function = function
+        self.parallel = parallel
+        self.timeout_s = timeout_s
+        self.needs_approval = needs_approval
+        self.idempotent = idempotent
+        self.max_result_chars = max_result_chars
+        self._settle()
+
+    def _settle(self) -> None:
+        """Check the options, and prepare what follows from them."""
+        try:
+            if not isinstance(self.name, str) or safe_name(self.name) != self.name:
+                raise ConfigError("a name is up to 64 letters, digits, _ or -, and starts with a letter or _")
+            for option, kind in (("description", str), ("parallel", bool), ("idempotent", bool)):
+                if not isinstance(value := getattr(self, option), kind):
+                    raise ConfigError(f"{option} takes a {kind.__name__}, not {value!r:.80}")
+            for option, kinds in (("timeout_s", (int, float)), ("max_result_chars", (int,))):
+                if (value := getattr(self, option)) is not None and not (type(value) in kinds and value > 0):
+                    raise ConfigError(f"{option} takes a positive {kinds[-1].__name__}, not {value!r:.80}")
+            if self.timeout_s is not None and not self.parallel:
+                raise ConfigError(
+                    "with parallel=False it runs on the caller's thread, which cannot time out; drop timeout_s"
+                )
+            if not isinstance(self.needs_approval, bool):
+                from .approval import adapt
+
+                self._predicate = adapt(self.needs_approval, self._arguments.names)
+        except ConfigError as error:
+            raise ConfigError(f"tool {self.name!r}: {error}") from None
+
+    def bind(self, args: dict[str, Any]) -> dict[str, Any]:
+        """The model's arguments, validated, converted and copied. Raises Mismatch."""
+        return self._arguments.bind(args)
+
+    def requires_approval(self, bound: dict[str, Any]) -> bool:
+        if isinstance(self.needs_approval, bool):
+            return self.needs_approval
+        try:
+            return bool(self._predicate(self._arguments.in_full(bound)))
+        except Exception:
+            log.exception("needs_approval of tool %r raised, so the call waits for approval", self.name)
+            return True
+
+    def invoke(self, bound: dict[str, Any], ctx: RunContext | None = None) -> Any:
+        """Run the function on this thread, to its end even if it is a generator."""
+        result = self._arguments.call(self.function, bound, RunContext() if ctx is None else ctx)
+        if isinstance(result, CoroutineType):
+            result.close()
+            raise ConfigError(f"tool {self.name!r}: {_NOT_ASYNC}")
+        return list(islice(result, MAX_ITEMS)) if isinstance(result, GeneratorType) else result
+
+    def replace(self, **options: Any) -> Tool:
+        """A copy with another name, description or options."""
+        if unknown := options.keys() - _OPTIONS:
+            raise ConfigError(f"Tool.replace takes {', '.join(_OPTIONS)}, not {', '.join(sorted(unknown))}")
+        changed = copy.copy(self)
+        vars(changed).update(options, cache={})
+        changed._settle()
+        return changed
+
+    def __repr__(self) -> str:
+        return f"Tool({self.name!r})"
+
+
+def _identity(layers: list[Any]) -> tuple[str, str]:
+    """The name and docstring of the outermost layer that has its own."""
+    names, docstrings = [], []
+    for layer in layers:
+        own = vars(layer) if isinstance(layer, functools.partial) else None
+        names.append(getattr(layer, "__name__", type(layer).__name__) if own is None else own.get("__name__"))
+        docstrings.append(layer.__doc__ if own is None else own.get("__doc__"))
+        if own is None and hasattr(layer, "__name__"):
+            break
+    # A callable object is named after its class, but `__call__` knows the parameters best.
+    ordered = docstrings[::-1] if names[-1] == "__call__" else docstrings
+    return next(filter(None, names), ""), next(filter(None, ordered), "")
+
+
+class _Mark(NamedTuple):
+    """What `@tool` leaves on a function. `scope` keeps local classes findable after their function returns."""
+
+    options: dict[str, Any]
+    scope: Scope
+
+
+def _marks(function: Any) -> list[_Mark]:
+    found = [getattr(layer, "__dict__", {}).get(_MARK) for layer in layers_of(function)]
+    return [mark for mark in reversed(found) if isinstance(mark, _Mark)]
+
+
+def is_tool(candidate: object) -> bool:
+    """Whether this is a Tool or was marked with `@tool`."""
+    try:
+        return isinstance(candidate, Tool) or bool(_marks(candidate))
+    except Exception:  # a module's globals hold proxies that raise when they are touched
+        return False
+
+
+def as_tool(function: Tool | Callable[..., Any]) -> Tool:
+    """A Tool for a function, a method, a partial or a callable object, with the options of its `@tool`."""
+    if isinstance(function, Tool):
+        return function
+    if _is_unbound(function):
+        raise ConfigError(f"{function.__qualname__} is a method; pass it bound to an instance of its class")
+    options = {key: value for mark in _marks(function) for key, value in mark.options.items()}
+    return Tool(function=function, **options)
+
+
+def _is_unbound(function: Any) -> bool:
+    if not isinstance(function, FunctionType) or function.__qualname__.split(".")[-2:-1] in (
+        [],
+        ["<locals>"],
+    ):
+        return False
+    return any(first.name in ("self", "cls") for first in Signature(function).parameters[:1])
+
+
+@overload
+def tool(function: _Function, /, **options: Any) -> _Function: ...
+@overload
+def tool(
+    *,
+    name: str = ...,
+    description: str = ...,
+    parallel: bool = ...,
+    timeout_s: float | None = ...,
+    needs_approval: bool | Callable[..., Any] = ...,
+    idempotent: bool = ...,
+    max_result_chars: int | None = ...,
+    flatten: bool = ...,
+) -> Callable[[_Function], _Function]: ...
+def tool(function: Any = None, /, **options: Any) -> Any:
+    """Mark a function or a method as a tool, with any of `Tool`'s options. It can be called as before."""
+    if unknown := options.keys() - {*_OPTIONS, "flatten"}:
+        raise ConfigError(f"@tool takes {', '.join(_OPTIONS)} and flatten, not {', '.join(sorted(unknown))}")
+    if function is None:
+        return functools.partial(tool, **options)
+    if isinstance(function, (staticmethod, classmethod)):
+        return type(function)(tool(function.__func__, **options))
+    if not callable(function) or isinstance(function, type):
+        raise ConfigError(f"@tool takes a function, not {function!r:.80}; options go by keyword, as in name=")
+
+    # A new function, so that marking one function twice cannot change the first tool's options.
+    @functools.wraps(function)
+    def marked(*args: Any, **keywords: Any) -> Any:
+        return function(*args, **keywords)
+
+    layers = layers_of(function)
+    marked.__name__, marked.__doc__ = _identity(layers)
+    if is_async(function):
+        raise ConfigError(f"tool {marked.__name__!r}: {_NOT_ASYNC}")
+    vars(marked)[_MARK] = _Mark(options, next((mark.scope for mark in _marks(function)), Scope(layers[-1])))
+    as_tool(MethodType(marked, object()) if _is_unbound(marked) else marked)  # fail here, not at first use
+    return marked
