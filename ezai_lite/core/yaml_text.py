@@ -59,8 +59,9 @@ def parse_yaml(text: str, origin: str, first_line: int = 1) -> Node:
         mark = error.context_mark if unclosed else error.problem_mark
         line, problem = mark.line if mark else 0, _explain(f"{error.problem} {error.context or ''}".strip())
     except yaml.reader.ReaderError as error:
-        line = text.count("\n", 0, error.position)
+        line = first_line + text.count("\n", 0, error.position)
         problem = f"it holds the control character U+{error.character:04X}; save it as plain UTF-8 text"
+        raise reader.fault(problem, line) from None
     except (ValueError, OverflowError):  # an escape such as "\UFFFFFFFF"
         line, problem = reader.line - first_line, "a number or an escape is out of range"
     raise YamlSyntaxError(f"{origin}:{first_line + line}: not valid YAML: {problem}") from None

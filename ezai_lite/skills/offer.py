@@ -13,9 +13,10 @@ from itertools import islice
 from ..core.errors import ConfigError, ToolError
 from ..tools import Tool
 from .parse import SKILL_FILE
-from .skill import Skill, read_text
+from .skill import MAX_SKILL_BYTES, Skill, read_text
 
 MAX_LISTED_FILES = 200
+MAX_FILE_CHARS = 100_000
 
 
 def catalog(skills: Iterable[Skill]) -> str:
@@ -32,19 +33,18 @@ def skill_tools(skills: Iterable[Skill]) -> list[Tool]:
         return []
 
     def load_skill(name: str, file: str | None = None) -> str:
-        skill = by_name.get(name) if isinstance(name, str) else None
-        if skill is None:
-            raise ToolError(f"there is no skill {name!r:.80}; the skills are: {', '.join(by_name)}")
+        skill = by_name[name]  # the schema admits no other
         if not file or str(file).lower() == SKILL_FILE:
             return "\n\n".join(filter(None, [skill.body or skill.description, _listing(skill)]))
-        path = _inside(skill.folder, file) if skill.folder and isinstance(file, str) else None
+        path = _inside(skill.folder, str(file)) if skill.folder else None
         if path is None:
             known = _listing(skill) or "It has no files; call again without `file`."
             raise ToolError(f"skill {name!r} has no file {file!r:.200}. {known}")
         try:
-            return read_text(path, file)
+            text = read_text(path, str(file))
         except ConfigError as error:
             raise ToolError(str(error)) from None
+        return text if len(text) <= MAX_FILE_CHARS else f"{text[:MAX_FILE_CHARS]}\n[the rest is cut off]"
 
     properties: dict[str, object] = {"name": {"type": "string", "enum": list(by_name)}}
     # Small models fill in whatever parameter they see, so `file` is shown only where it can be of use.
@@ -58,6 +58,7 @@ def skill_tools(skills: Iterable[Skill]) -> list[Tool]:
             parameters={"type": "object", "properties": properties, "required": ["name"]},
             function=load_skill,
             idempotent=True,
+            max_result_chars=2 * MAX_SKILL_BYTES,  # half a procedure is worse than none
         )
     ]
 

@@ -19,6 +19,7 @@ _READ = ("name", "description")
 _OPENING = re.compile(r"\s*---+[^\S\n]*\n")
 _CLOSING = re.compile(r"^(?:---+|\.\.\.)[^\S\n]*$", re.M)
 _KEY = re.compile(r"(\w[\w.-]*)[^\S\n]*:(?!//)")
+_HASH_IN_PROSE = re.compile(r"""^description:\s+[^\s"'|>#&*](?:[^\n#]|\n )*[ \t]#\S""", re.I | re.M)
 _CLOSERS = {'"': '"', "'": "'", "[": "]", "{": "}"}
 
 
@@ -26,14 +27,15 @@ def parse_skill(text: str, origin: str) -> Skill:
     """`origin`, a path or an address, begins every error, and names a skill that has no `name`."""
     if len(text) > MAX_SKILL_BYTES:
         raise ConfigError(f"{origin}: over the limit of {MAX_SKILL_BYTES:,} bytes")
-    text = re.sub(r"\r+\n?", "\n", text.lstrip("\ufeff"))
+    text = re.sub(r"\r{1,2}\n|\r", "\n", text.lstrip("\ufeff"))
     opening = _OPENING.match(text)
     if not opening:
         raise ConfigError(f"{origin}: no front matter; begin with the lines '---', 'description: ...', '---'")
     closing = _CLOSING.search(text, opening.end())
     if not closing:
         raise ConfigError(f"{origin}: the front matter never ends; close it with a line '---'")
-    fields = _fields(text[opening.end() : closing.start()], origin, opening[0].count("\n") + 1)
+    front = text[opening.end() : closing.start()].replace("\xa0", " ")  # as pasted from a web page
+    fields = _fields(front, origin, opening[0].count("\n") + 1)
     folder, file = ["", *re.split(r"[/\\]", origin)][-2:]
     in_folder = file.lower() == SKILL_FILE
     name = fields.get("name") or (folder if in_folder else file.rpartition(".")[0] or file)
@@ -47,20 +49,8 @@ def parse_skill(text: str, origin: str) -> Skill:
 
 
 def _fields(front: str, origin: str, first_line: int) -> dict[str, str]:
-    # "issue #12" is prose; YAML would drop the rest of the line as a comment.
-    prose = re.search(r"(?im)^description: +[^\s\"'|>#][^\n#]*[ \t]#\S", front)
-    try:
-        root = parse_yaml(front, origin, first_line)
-    except YamlSyntaxError:
-        pairs = _recover(front, origin, first_line)
-        if pairs is None:
-            raise
-    else:
-        pairs = root.value if root.kind == "map" else None
-        if prose or pairs is None:
-            pairs = _recover(front, origin, first_line) or pairs or []
     fields: dict[str, str] = {}
-    for key, value in pairs:
+    for key, value in _pairs(front, origin, first_line):
         field = key.text.lower()
         if field in fields:
             raise ConfigError(f"{origin}:{key.line}: {field!r} is given twice; keep one")
@@ -69,6 +59,22 @@ def _fields(front: str, origin: str, first_line: int) -> dict[str, str]:
                 raise ConfigError(f"{origin}:{key.line}: {field!r} is a {value.kind}; put it in quotes")
             fields[field] = "" if value.value is None else value.text.strip()
     return fields
+
+
+def _pairs(front: str, origin: str, first_line: int) -> list[tuple[Node, Node]]:
+    try:
+        root = parse_yaml(front, origin, first_line)
+    except YamlSyntaxError:
+        recovered = _recover(front, origin, first_line)
+        if recovered is None:
+            raise
+        return recovered
+    pairs = root.value if root.kind == "map" else []
+    # Prose can also be valid YAML that means something else: a comment at "ticket #12", a map at "For: x".
+    as_map = any(key.text.lower() in _READ and value.kind == "map" for key, value in pairs)
+    if not pairs or as_map or _HASH_IN_PROSE.search(front):
+        return _recover(front, origin, first_line) or pairs
+    return pairs
 
 
 def _recover(front: str, origin: str, first_line: int) -> list[tuple[Node, Node]] | None:
@@ -99,7 +105,8 @@ def _as_typed(lines: list[str], origin: str) -> str | None:
         try:
             return parse_yaml(f"- {text}", origin).value[0].text or None
         except YamlSyntaxError:
-            if len(text) > 1 and text[0] == text[-1]:  # 'the user's files', "C:\data"
+            # Quotes around the whole of 'the user's files' and "C:\data", but not of "this" or "that".
+            if len(text) > 1 and text[0] == text[-1] and text[text.index(text[0], 1) + 1 :][:1] != " ":
                 return text[1:-1]
     if _CLOSERS.get(text[:1], "") not in text[1:]:
         return None
