@@ -1,0 +1,109 @@
+"""A store in one SQLite file, for the threads and processes of one machine.
+
+Every commit reaches the disk before it returns. A file that is not ours, or is newer than us, is only read.
+No connection to a file crosses a fork: SQLite's table of locks would be wrong in the child.
+"""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from pathlib import Path
+from typing import Any
+
+from ..core.errors import ConfigError, StoreError
+from . import claims
+from .sql import SQLStore
+
+_MEMORY = ":memory:"
+_APPLICATION_ID = int.from_bytes(b"ezai", "big")
+_ATTEMPT_S = 0.05  # SQLite's own wait cannot be interrupted
+
+
+class SQLiteStore(SQLStore):
+    """Runs, sessions and user memory in the file at `path`, which is created on first use.
+
+    Give it a file of its own, on a local disk. Claims are locks on the empty file `<path>-claims`.
+    `":memory:"` keeps everything in this object. A call waits up to `timeout_s` for other writers.
+    """
+
+    _BYTES = "BLOB"
+    _errors = (sqlite3.Error, OSError, OverflowError)
+
+    def __init__(self, path: str | os.PathLike[str], *, timeout_s: float = 30) -> None:
+        name = os.fspath(path) if isinstance(path, os.PathLike) else path
+        if not isinstance(name, str) or not name or "\0" in name:
+            raise ConfigError(f"SQLiteStore got the path {path!r}; give a file's, such as 'agent.db'")
+        if "://" in name:
+            raise ConfigError(
+                "SQLiteStore takes a path such as 'agent.db', not a URL; see also PostgresStore"
+            )
+        self.path = name if name == _MEMORY else os.path.realpath(os.path.expanduser(name))
+        super().__init__(timeout_s)
+
+    def __repr__(self) -> str:
+        return f"SQLiteStore({self.path!r})"
+
+    def _connect(self) -> None:
+        if self.path != _MEMORY:
+            os.makedirs(os.path.dirname(self.path), exist_ok=True)
+            if os.path.exists(self.path + "-wal"):
+                # Closing a writable connection would fold that log into a file that we may have to refuse.
+                self._open(Path(self.path).as_uri() + "?mode=ro")
+                self._missing()
+                self._disconnect()
+        self._open(self.path)
+        self._execute("PRAGMA synchronous = FULL")
+        self._execute("PRAGMA fullfsync = ON")  # on macOS a plain fsync stops at the drive's cache
+        self._execute("PRAGMA secure_delete = ON")
+        self._migrate()
+        self._execute("PRAGMA journal_mode = WAL")
+
+    def _open(self, target: str) -> None:
+        self._db = sqlite3.connect(
+            target, timeout=_ATTEMPT_S, isolation_level=None, check_same_thread=False, uri=True
+        )
+
+    def _execute(self, sql: str, *values: object) -> list[Any]:
+        return list(self._db.execute(sql, values))
+
+    def _begin(self, log: bytes | None) -> None:
+        self._execute("BEGIN IMMEDIATE")
+
+    def _recover(self, error: Exception) -> bool:
+        if "is locked" in str(error):  # error codes reach Python only from 3.11
+            return True
+        if self._disposable():
+            self._disconnect()  # so that a file which is then mended or replaced is seen
+        return False
+
+    def _version(self) -> int:
+        [(owner, version, tables)] = self._execute(
+            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master)"
+            " FROM pragma_application_id, pragma_user_version"
+        )
+        if owner != _APPLICATION_ID and (owner or version or tables):
+            raise StoreError(f"{self.path} is another program's database; give the store a file of its own")
+        return int(version)
+
+    def _set_version(self, version: int) -> None:
+        self._execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        self._execute(f"PRAGMA user_version = {version}")
+
+    def _take(self, key: int) -> bool:
+        if self.path == _MEMORY:
+            return True
+        self._use(lambda: None)  # a file that we refuse gets nothing put beside it
+        try:
+            return claims.take(self.path + "-claims", key, self)
+        except OSError as error:
+            raise StoreError(f"{self!r} cannot lock {self.path}-claims: {error.strerror}") from error
+
+    def _free(self, key: int) -> None:
+        claims.free(self.path + "-claims", key, self)
+
+    def _disposable(self) -> bool:
+        return self.path != _MEMORY
+
+    def _before_fork(self) -> None:
+        self.close()

@@ -1,0 +1,100 @@
+"""Fixtures that run a test on both back ends: a SQLite file, and a real PostgreSQL that the suite starts."""
+
+import glob
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import pytest
+
+
+def open_store(url, **options):
+    """The store at a `store_url`; for child processes, which have no fixtures."""
+    if str(url).startswith("postgresql://"):
+        from ezai_lite.memory.postgres import PostgresStore
+
+        return PostgresStore(url, **options)
+    from ezai_lite.memory.sqlite import SQLiteStore
+
+    return SQLiteStore(url, **options)
+
+
+class PostgresServer:
+    """A throwaway cluster on a free loopback port. Each xdist worker has its own."""
+
+    def __init__(self, binaries, folder):
+        self.binaries, self.folder = binaries, folder
+        self.user = "postgres" if os.name == "posix" and os.geteuid() == 0 else None  # it refuses root
+        if self.user:
+            shutil.chown(folder, self.user)
+        self._run("initdb", "-A", "trust", "-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync")
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port = probe.getsockname()[1]
+        with open(folder / "data" / "postgresql.conf", "a") as settings:
+            settings.write(f"listen_addresses = '127.0.0.1'\nport = {self.port}\n")
+            settings.write("unix_socket_directories = ''\nfsync = off\nshared_buffers = 16MB\n")
+
+    def _run(self, program, *arguments):
+        command = [str(self.binaries / program), "-D", str(self.folder / "data"), *arguments]
+        subprocess.run(command, user=self.user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
+
+    def start(self):
+        self._run("pg_ctl", "-l", str(self.folder / "log"), "-w", "start")
+
+    def stop(self):
+        self._run("pg_ctl", "-m", "fast", "-w", "stop")
+
+    def url(self, database="postgres"):
+        return f"postgresql://postgres@127.0.0.1:{self.port}/{database}"
+
+
+def sql(url, statement, *values):
+    """Run one statement in PostgreSQL from outside the store, and give its rows."""
+    import psycopg
+
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement, values or None)
+        return cursor.fetchall() if cursor.description else []
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    pytest.importorskip("psycopg", reason="psycopg is not installed")
+    initdb = shutil.which("initdb") or max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=None)
+    if not initdb:
+        pytest.skip("PostgreSQL's initdb is neither on PATH nor under /usr/lib/postgresql")
+    with tempfile.TemporaryDirectory(prefix="ezai-pg-") as folder:  # pytest's own is closed to other users
+        server = PostgresServer(Path(initdb).resolve().parent, Path(folder))
+        server.start()
+        try:
+            yield server
+        finally:
+            server.stop()
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    """The URL of a new, empty database."""
+    name = "test_" + uuid.uuid4().hex
+    sql(postgres_server.url(), f"CREATE DATABASE {name}")
+    yield postgres_server.url(name)
+    sql(postgres_server.url(), f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+def store_url(request, tmp_path):
+    """Where an empty store is, as text for `open_store`."""
+    if request.param == "sqlite":
+        return str(tmp_path / "store.db")
+    return request.getfixturevalue("postgres_url")
+
+
+@pytest.fixture
+def store(store_url):
+    with open_store(store_url) as opened:
+        yield opened
