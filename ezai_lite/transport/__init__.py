@@ -1,0 +1,1 @@
+"""HTTP for every provider: connections, deadlines, retries, error mapping and stream framing."""
