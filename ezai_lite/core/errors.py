@@ -56,9 +56,7 @@ class ProviderError(EzaiError):
         self.status = status
         self.code = code
         if retryable is None:
-            retryable = (
-                isinstance(self, RateLimitError) or status in (408, 409, 429) or (status or 0) >= 500
-            )
+            retryable = isinstance(self, RateLimitError) or status in (408, 409, 429) or (status or 0) >= 500
         self.retryable = retryable
         self.retry_after_s = retry_after_s
         self.billed = billed
@@ -89,11 +87,12 @@ class GuardrailTripped(EzaiError):
 
 
 class LimitExceeded(EzaiError):
-    """A limit stopped the run. `limit` names it, such as `"max_usd"`."""
+    """A limit stopped the run. `limit` names it, such as `"max_usd"`; `run_id` is the run that set it."""
 
-    def __init__(self, message: str = "", *, limit: str | None = None) -> None:
+    def __init__(self, message: str = "", *, limit: str | None = None, run_id: str | None = None) -> None:
         super().__init__(message)
         self.limit = limit
+        self.run_id = run_id
 
 
 class Cancelled(EzaiError):

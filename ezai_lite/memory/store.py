@@ -8,9 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Optional, Protocol
+from typing import Any, Optional, Protocol
+
+from ..core.ids import to_id
+from ..core.result import Result
+from .runs import find_result, list_runs
+from .sessions import Session, find_session, list_sessions
+from .user_memory import UserMemory
 
 Put = tuple[str, str, Optional[str]]  # space, key, and the value or None to delete it
+
+_ANYONE: Any = object()
 
 
 class Store(Protocol):
@@ -39,3 +47,31 @@ class Store(Protocol):
 
     def items(self, space: str, prefix: str = "") -> list[tuple[str, str]]:
         """The keys that start with `prefix`, with their values, in code point order."""
+
+    def session(self, id: str, *, user_id: str | None = _ANYONE) -> Session:
+        """A conversation. Name the user whenever a request chose `id`; left out, it is whoever has that id."""
+        if user_id is _ANYONE:
+            return find_session(self, to_id("id", id))
+        return Session(self, to_id("id", id), to_id("user_id", user_id))
+
+    def sessions(self, *, user_id: str | None = None) -> list[Session]:
+        """All sessions, or one user's, by id."""
+        return list_sessions(self, None, to_id("user_id", user_id))
+
+    def memory(self, user_id: str) -> UserMemory:
+        return UserMemory(self, to_id("user_id", "" if user_id is None else user_id))
+
+    def runs(
+        self,
+        status: str | None = None,
+        *,
+        user_id: str | None = None,
+        session_id: str | None = None,
+        limit: int | None = None,
+    ) -> list[Result]:
+        """Top runs, newest first. Those whose process died are `running`. Looking disturbs none of them."""
+        return list_runs(self, status, to_id("user_id", user_id), to_id("session_id", session_id), limit)
+
+    def result(self, run_id: str, *, user_id: str | None = None) -> Result | None:
+        """One run as it stands, without its session's earlier messages. `None` if unknown or another user's."""
+        return find_result(self, to_id("run_id", run_id), to_id("user_id", user_id))

@@ -1,0 +1,1 @@
+"""What a request is assembled from: instructions, skills, user memory and history."""

@@ -1,0 +1,60 @@
+"""The journal's records and their stored form. This format is a promise: only ever add to it.
+
+type     fields                            meaning
+start    version, agent, nonce, message …  the run's input and identity; always first
+resume   limits, decisions                 someone goes on with the run
+reserve  tokens, usd                       the most that the next model call can spend
+release                                    that call reported its usage, or certainly cost nothing
+spend    usage, cost, turn                 a model call was paid for
+partial  text                              a reply was cut at the output limit, and will be continued
+message  message, output?, correction?     the model's reply, or our request to correct it
+summary  message, kept                     all but the last `kept` messages were summarised
+hold     call                              the call waits for approval
+started  call, repeatable, delegate        the call is about to run
+result   message, handoff?                 the call's one result
+end      status, error, spans, superseded? the run stopped for now, or for good
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .errors import StoreError
+from .messages import Message
+from .span import Span
+from .usage import Usage
+
+VERSION = 1
+
+Record = dict[str, Any]
+
+
+def encode(record: Record) -> Record:
+    """The record as plain JSON."""
+    saved = dict(record)
+    if "message" in record:
+        saved["message"] = record["message"].to_dict()
+    if "history" in record:
+        saved["history"] = [message.to_dict() for message in record["history"]]
+    if "usage" in record:
+        saved["usage"] = record["usage"]._asdict()
+    if "spans" in record:
+        saved["spans"] = [span._asdict() for span in record["spans"]]
+    return saved
+
+
+def decode(saved: Record) -> Record:
+    if saved.get("version", VERSION) > VERSION:
+        raise StoreError(
+            f"this run was saved in format {saved['version']}, and this release reads up to {VERSION}; upgrade it"
+        )
+    record = dict(saved)
+    if "message" in saved:
+        record["message"] = Message.from_dict(saved["message"])
+    if "history" in saved:
+        record["history"] = [Message.from_dict(message) for message in saved["history"]]
+    if "usage" in saved:
+        record["usage"] = Usage(**saved["usage"])
+    if "spans" in saved:
+        record["spans"] = [Span(**span) for span in saved["spans"]]
+    return record

@@ -1,0 +1,149 @@
+"""A session is a log that lists runs in the order they began. Their messages stay in their own journals.
+
+So runs that overlap never interleave, and the log can be read from its end back to the last summary only.
+An entry is `{"run": id}`, or `{"pop": id, "keep": n}`, which hides all but that run's first n messages.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from ..core.errors import ConfigError, RunConflict
+from ..core.messages import Message
+from ..core.state import RunState
+from ..providers.history import mend
+from .runs import erase_run, load_run, log_name, save_records
+
+if TYPE_CHECKING:
+    from .store import Put, Store
+
+_PAGE = 64
+
+
+class Session:
+    """One user's conversation. The same id under another `user_id` is another session."""
+
+    def __init__(self, store: Store, id: str, user_id: str | None) -> None:
+        self.store = store
+        self.id = id
+        self.user_id = user_id
+        self._key = json.dumps([id, user_id])
+        self._log = f"session:{self._key}"
+
+    @property
+    def messages(self) -> list[Message]:
+        """Every message as it was written, oldest first; summaries replace none of them here."""
+        return [message for _, own in reversed(list(self._runs())) for message in own]
+
+    def pop(self) -> Message | None:
+        """Take the last message out of the conversation and return it. Its run's journal still has it."""
+        while True:
+            position = self.store.size(self._log)
+            state, own = next(((state, own) for state, own in self._runs(position) if own), (None, []))
+            if state is None:
+                return None
+            with suppress(RunConflict):
+                self._append(position, {"pop": state.run_id, "keep": len(own) - 1})
+                self._supersede(state)
+                return own[-1]
+
+    def clear(self) -> None:
+        """Erase the session, its runs and their delegates. `RunConflict` if one of them is under way."""
+        for state, _ in self._runs():
+            with self.store.claim(log_name(state.run_id)):
+                erase_run(self.store, load_run(self.store, state.run_id))
+        self.store.erase(self._log, [("sessions", self._key, None)])
+
+    def _append(self, position: int, entry: dict[str, Any]) -> None:
+        listed: Sequence[Put] = () if position else [("sessions", self._key, "")]
+        self.store.append(self._log, position, [json.dumps(entry)], listed)
+
+    def _runs(self, stop: int | None = None) -> Iterator[tuple[RunState, list[Message]]]:
+        """The runs before `stop`, newest first, each with the messages that it adds."""
+        keep: dict[str, int] = {}
+        for end in range(self.store.size(self._log) if stop is None else stop, 0, -_PAGE):
+            first = max(0, end - _PAGE)
+            for position, line in reversed(list(enumerate(self.store.read(self._log, first, end), first))):
+                entry = json.loads(line)
+                if "pop" in entry:
+                    keep.setdefault(entry["pop"], entry["keep"])
+                    continue
+                state = load_run(self.store, entry["run"], delegates=False)
+                # A process may die between this entry and its run's start; the id may then be used again.
+                place = [state.start.get(key) for key in ("session_id", "user_id", "session_position")]
+                if place == [self.id, self.user_id, position]:
+                    yield state, state.transcript()[: keep.get(state.run_id)]
+
+    def _supersede(self, seen: RunState) -> list[Message] | None:
+        """End a run that waits for decisions, and return its messages as they then are."""
+        if not seen.open or seen.status == "running":
+            return None
+        with suppress(RunConflict), self.store.claim(log_name(seen.run_id)):  # else it is being resumed
+            state = load_run(self.store, seen.run_id)
+            if not any(state.pending(state.decisions)):
+                return None
+            records: list[dict[str, Any]] = []
+            for item in state.open.values():
+                if item.result is None:
+                    fate = "It may or may not have taken effect." if item.attempts else "It did not run."
+                    text = f"Dropped: the conversation moved on before this call was settled. {fate}"
+                    records.append(
+                        {"type": "result", "message": Message.tool(item.call, text, is_error=True)}
+                    )
+            error = "superseded by a later change to its session"
+            records.append(
+                {"type": "end", "status": "stopped", "error": error, "spans": [], "superseded": True}
+            )
+            save_records(self.store, state, records)
+            for record in records:
+                state.apply(record)
+            return state.transcript()
+        return None
+
+    def __repr__(self) -> str:
+        return f"Session({self.id!r}, user_id={self.user_id!r})"
+
+
+def join_session(session: Session, run_id: str) -> int:
+    """Give a new run its place at the session's end."""
+    while True:
+        position = session.store.size(session._log)
+        with suppress(RunConflict):
+            session._append(position, {"run": run_id})
+            return position
+
+
+def session_history(session: Session, position: int, *, supersede: bool) -> list[Message]:
+    """What the run at `position` follows, back to the last summary."""
+    runs = session._runs(position)
+    later: list[list[Message]] = []
+    for state, own in runs:
+        if supersede:
+            own = session._supersede(state) or own
+        summary = state.summary
+        # A summary does not stand for the session if its run never saw it, or if what it covers was popped.
+        if summary and not state.start["skips_history"] and len(own) >= max(summary.cut, 1):
+            earlier: list[Message] = []
+            while len(earlier) < -summary.cut and (previous := next(runs, None)):
+                earlier[:0] = mend(previous[1])
+            later.append(mend(summary.insert(earlier, own)[max(0, len(earlier) + summary.cut) :]))
+            break
+        later.append(mend(own))
+    return [message for messages in reversed(later) for message in messages]
+
+
+def list_sessions(store: Store, id: str | None, user_id: str | None) -> list[Session]:
+    prefix = "" if id is None else json.dumps([id])[:-1] + ","
+    found = [Session(store, *json.loads(key)) for key, _ in store.items("sessions", prefix)]
+    return [session for session in found if user_id in (None, session.user_id)]
+
+
+def find_session(store: Store, id: str) -> Session:
+    """The one session of this id, whoever it belongs to."""
+    found = list_sessions(store, id, None)
+    if len(found) > 1:
+        raise ConfigError(f"{len(found)} users have a session {id!r}; say whose with user_id=")
+    return found[0] if found else Session(store, id, None)

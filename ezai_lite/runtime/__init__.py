@@ -1,0 +1,1 @@
+"""The loop and its steps. Start reading at `loop.py`."""

@@ -1,0 +1,235 @@
+"""One invocation of one run: its state, and the two ways it touches the world, `commit` and `emit`."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any
+
+from ..core.errors import Cancelled, ConfigError, StoreError
+from ..core.events import Event
+from ..core.ids import to_id
+from ..core.log import log
+from ..core.messages import ToolCall
+from ..core.records import Record
+from ..core.run_context import RunContext
+from ..core.state import OpenCall, RunState
+from ..core.stop import Flag, Stop
+from ..tracing.spans import SpanTree
+from .setup import Setup
+
+if TYPE_CHECKING:
+    from ..agent import Agent
+    from ..memory.store import Store
+    from ..models import Model
+    from ..providers import Provider
+    from .budget import Budget
+
+Hook = Callable[[Event], object]
+AroundTool = Callable[[ToolCall, RunContext, Callable[[], Any]], Any]
+
+
+class Tree:
+    """What a top run shares with all its delegates."""
+
+    def __init__(
+        self,
+        store: Store | None,
+        deps: Any,
+        session_id: str | None = None,
+        user_id: str | None = None,
+        trigger: str = "user",
+        *,
+        streaming: bool = False,
+        nested: bool = False,
+    ) -> None:
+        self.store = store
+        self.deps = deps
+        self.streaming = streaming
+        self.nested = nested
+        self.session_id = to_id("session_id", session_id)
+        self.user_id = to_id("user_id", user_id)
+        self.trigger = to_id("trigger", trigger)
+        self.lock = threading.RLock()  # held to change any run's state, or to read another run's
+        self.hook_lock = threading.RLock()
+        self.in_flight: list[Budget] = []
+
+
+class Run:
+    """`agent`, `provider`, `model`, `limits` and `hooks` follow the run's shared handoffs."""
+
+    provider: Provider
+    model: Model
+
+    def __init__(
+        self,
+        agent: Agent,
+        state: RunState,
+        tree: Tree,
+        *,
+        hooks: Sequence[Hook] = (),
+        limits: dict[str, Any] | None = None,
+        cancel: Flag | None = None,
+        parent: Run | None = None,
+    ) -> None:
+        self.id = state.run_id
+        self.state = state
+        self.tree = tree
+        self.parent = parent
+        self.lineage: list[Run] = [self, *parent.lineage] if parent else [self]
+        self.lineup = [agent]  # the first agent, then each that was handed control
+        self.agent = agent
+        self.given_hooks = hooks
+        self.given_limits = limits or {}
+        self.limits: dict[str, Any] = {}
+        self.hooks: list[Hook] = []
+        self.arounds: list[AroundTool] = []  # innermost first
+        self.parallel = True
+        self.began = time.monotonic()
+        self.stop = cancel if isinstance(cancel, Stop) else Stop(None, cancel)
+        self.streams = tree.streaming and (parent is None or tree.nested)
+        self.asides: deque[Event] = deque()  # events that arose where the loop could not yield them
+        self.spans = SpanTree(parent.spans if parent else None)
+        self.partial = (
+            ""  # a cut reply so far; unlike the state's, it includes text that guardrails have not seen
+        )
+        self.closed = False
+        self.unsaved: list[Record] = []
+        self._setup: Setup | None = None
+        self._problem: ConfigError | None = None
+        self._origin: dict[str, Any] = {}
+
+    @property
+    def decisions(self) -> dict[str, Record]:
+        return self.lineage[-1].state.decisions
+
+    @property
+    def watched(self) -> bool:
+        """Whether there is a deadline or a cancel to watch for."""
+        return self.stop.deadline is not None or self.stop.cancel is not None
+
+    def seat(self) -> None:
+        """Put the agent that now has control in charge."""
+        for name in self.state.handoffs[len(self.lineup) - 1 :]:
+            target = getattr(self.lineup[-1].toolbox.get(name), "agent", None)
+            if target is None:
+                raise ConfigError(f"run {self.id!r} took {name}, which agent {self.lineup[-1].name!r} lacks")
+            self.lineup.append(target)
+        self.agent, self._setup, self.limits = self.lineup[-1], None, {}
+        for agent in self.lineup:
+            for name, value in agent.limits.given.items():
+                self.limits[name] = min(value, self.limits.get(name, value))
+        self.limits.update({**self.state.limits, **self.given_limits})
+        if "timeout_s" in self.limits:
+            self.stop = self.stop.within(self.began + self.limits["timeout_s"] - time.monotonic())
+        self.hooks = []
+        inherited = self.parent.hooks if self.parent else []
+        for hook in [*inherited, *[h for agent in self.lineup for h in agent.hooks], *self.given_hooks]:
+            if hook not in self.hooks:  # a tracer given to a parent and to its delegate sees each event once
+                self.hooks.append(hook)
+        # An authorisation or a thread rule that a parent sets must hold for those it hands work to.
+        above = [agent for run in self.lineage for agent in reversed(run.lineup)]
+        self.arounds = list(dict.fromkeys(agent.around_tool for agent in above if agent.around_tool))
+        self.parallel = all(agent.parallel_tools for agent in above)
+        self._origin = {
+            "run_id": self.id,
+            "parent_run_id": self.parent.id if self.parent else None,
+            "session_id": self.tree.session_id,
+            "user_id": self.tree.user_id,
+            "agent": self.agent.name,
+            "model": self._choose_model(),
+        }
+
+    def _choose_model(self) -> Model | None:
+        chosen = (self.parent.provider, self.parent.model) if self.parent else None
+        try:
+            for agent in self.lineup:
+                self.provider, self.model = chosen = agent.choose_model(chosen)
+        except ConfigError as problem:  # raised once a step needs the model: a finished run needs no key
+            self._problem = problem
+            return None
+        return self.model
+
+    @property
+    def setup(self) -> Setup:
+        if self._problem:
+            raise self._problem
+        if self._setup is None:
+            self._setup = Setup(self)
+        return self._setup
+
+    def context(self, item: OpenCall | None = None, stop: Stop | None = None) -> RunContext:
+        tree = self.tree
+        memory = None
+        if tree.store is not None and tree.user_id is not None:
+            from ..memory.user_memory import UserMemory
+
+            memory = UserMemory(tree.store, tree.user_id)
+        return RunContext(
+            deps=tree.deps,
+            run_id=self.id,
+            parent_run_id=self._origin["parent_run_id"],
+            session_id=tree.session_id,
+            user_id=tree.user_id,
+            trigger=tree.trigger,
+            agent=self.agent.name,
+            call_id=item.call.id if item else "",
+            idempotency_key=item.key if item else "",
+            memory=memory,
+            stop=stop or self.stop,
+        )
+
+    def claim(self) -> AbstractContextManager[object]:
+        if self.tree.store is None:
+            return nullcontext()
+        from ..memory.runs import log_name
+
+        return self.tree.store.claim(log_name(self.id))
+
+    def commit(self, *records: Record, happened: bool = False) -> None:
+        """Store the records, and only then let them change the state. Any thread may call this.
+
+        Records of what has `happened` (money spent, a tool's result) survive a failed write, and go with the next.
+        """
+        with self.tree.lock:
+            if self.closed:
+                raise Cancelled("the run is over")
+            batch = [*self.unsaved, *records]
+            if self.tree.store is not None:
+                from ..memory.runs import save_records
+
+                try:
+                    save_records(self.tree.store, self.state, batch)
+                except StoreError:
+                    if happened:
+                        self.unsaved = batch
+                    raise
+            self.unsaved = []
+            for record in batch:
+                self.state.apply(record)
+
+    def emit(self, kind: type[Event], **fields: Any) -> Event:
+        """Make an event and show it to the hooks. The caller yields it."""
+        event = kind({**self._origin, "elapsed_s": time.monotonic() - self.began, **fields})
+        self.spans.see(event)
+        if self.hooks:
+            with self.tree.hook_lock:
+                for hook in self.hooks:
+                    try:
+                        hook(event)
+                    except Exception:
+                        log.exception(
+                            "hook %s failed on %s", getattr(hook, "__name__", type(hook)), event.kind
+                        )
+        return event
+
+    def emit_aside(self, kind: type[Event], **fields: Any) -> None:
+        """Emit where nothing can be yielded; the stream gets the event at its next chance."""
+        self.asides.append(self.emit(kind, **fields))
+
+    def take_asides(self) -> Iterator[Event]:
+        while self.asides:
+            yield self.asides.popleft()

@@ -1,0 +1,35 @@
+"""What the agent in control brings to each request. It is worked out once an invocation."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ..core.completion import ToolSpec
+from ..core.messages import Message
+
+if TYPE_CHECKING:
+    from .output import Output
+    from .run import Run
+
+
+class Setup:
+    def __init__(self, run: Run) -> None:
+        agent = run.agent
+        self.system = agent.context.system(agent.instructions, agent.skills_catalog, run.context())
+        self.tools: tuple[ToolSpec, ...] = agent.specs
+        self.output = expected_output(run)
+        self.output_schema = None
+        if self.output:
+            native = getattr(run.provider, "native_output", None)
+            if native and native(run.model, bool(self.tools)):
+                self.output_schema = self.output.schema
+            else:
+                self.tools += (self.output.tool,)
+        # Whoever answers, the promises of those who handed over still hold.
+        self.guardrails = list(dict.fromkeys(g for a in reversed(run.lineup) for g in a.output_guardrails))
+        self.last_reply: Message | None = None
+
+
+def expected_output(run: Run) -> Output | None:
+    """The answering agent's `output_type`, or else the nearest one among those who handed over."""
+    return next((agent.output for agent in reversed(run.lineup) if agent.output), None)

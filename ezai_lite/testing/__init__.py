@@ -1,0 +1,13 @@
+"""Testing agents with no key: script the model, or replay traffic that was recorded from a real one."""
+
+from typing import TYPE_CHECKING
+
+from ..core.lazy import lazy_exports
+from .scripted import ScriptedProvider, call
+
+if TYPE_CHECKING:
+    from .recording import record, replay
+else:
+    __getattr__ = lazy_exports(__name__, {".recording": "record replay"})
+
+__all__ = ["ScriptedProvider", "call", "record", "replay"]
