@@ -1,0 +1,132 @@
+"""Which provider, and which model.
+
+An explicit provider or prefix wins, then a parent agent's provider, then the PROVIDER variable, then what the
+model's id implies, then the first vendor whose variable is set. Nothing here touches the network.
+"""
+
+from __future__ import annotations
+
+import os
+from importlib import import_module
+from typing import Any, Protocol
+
+from .. import models
+from ..core.completion import Completion, Request
+from ..core.errors import ConfigError
+from ..models import Model
+
+# Each provider's class, and the variable that chooses it when nothing else does.
+VENDORS = {
+    "openai": ("OpenAI", "OPENAI_API_KEY"),
+    "anthropic": ("Anthropic", "ANTHROPIC_API_KEY"),
+    "gemini": ("Gemini", "GEMINI_API_KEY"),
+    "openrouter": ("OpenRouter", "OPENROUTER_API_KEY"),
+    "xai": ("XAI", "XAI_API_KEY"),
+    "ollama": ("Ollama", "OLLAMA_HOST"),
+}
+_FAMILIES = {
+    "ollama": ("gpt-oss", "hf.co/"),
+    "openai": ("gpt-", "chatgpt-", "o1", "o3", "o4", "ft:", "text-embedding-"),
+    "anthropic": ("claude-",),
+    "gemini": ("gemini-", "models/gemini-"),
+    "xai": ("grok-",),
+}
+
+
+class Provider(Protocol):
+    """A back end needs only `complete`.
+
+    It may also have `stream(request)`, which yields Deltas and then the Completion; `name`; `default_model`;
+    `close()`; and `native_output(model, with_tools)`, which says whether it honours `Request.output_schema`.
+    """
+
+    def complete(self, request: Request) -> Completion: ...
+
+
+def resolve(
+    model: str | Model | None = None,
+    provider: str | Provider | None = None,
+    *,
+    parent: tuple[Provider, Model] | None = None,
+) -> tuple[Provider, Model]:
+    """The provider to call and the priced model to ask it for. `parent` is a parent agent's own pair."""
+    if parent and model is None and provider is None:
+        return parent
+    prefix, id = _split(model)
+    if provider is None and parent and _inherits(parent, prefix, id):
+        provider = parent[0]
+    if provider is None or isinstance(provider, str):
+        provider = _build(_vendor(provider, prefix, id))
+    elif isinstance(provider, type) or not callable(getattr(provider, "complete", None)):
+        raise ConfigError(f"provider is a name or an instance with a complete method, not {provider!r}")
+    if hasattr(provider, "check_key"):
+        provider.check_key()
+    if model is None or hasattr(provider, "entries"):
+        model = getattr(provider, "default_model", None) or "model"
+    return provider, priced(model, getattr(provider, "name", ""))
+
+
+def priced(model: str | Model, vendor: str) -> Model:
+    """A caller's own Model, or the catalog's for an id that is to be sent to `vendor`."""
+    prefix, id = _split(model)
+    if isinstance(model, Model):
+        return model if model.provider or vendor not in VENDORS else model._replace(provider=vendor)
+    vendor = prefix or (vendor if vendor in VENDORS else _implied(id))
+    return models.get(f"{vendor}:{id}") if vendor else Model(id)
+
+
+def _split(model: str | Model | None) -> tuple[str, str]:
+    """The provider that a model names, if any, and its id. Ids may hold colons themselves."""
+    if model is None:
+        return "", ""
+    if isinstance(model, Model):
+        return (model.provider if model.provider in VENDORS else ""), model.id
+    if isinstance(model, str):
+        prefix, colon, id = (part.strip() for part in model.partition(":"))
+        if not colon or prefix.lower() not in VENDORS:
+            prefix, id = "", model.strip()
+        if id:
+            return prefix.lower(), id
+    raise ConfigError(f"model is 'provider:id', an id or a Model, not {model!r}")
+
+
+def _family(id: str) -> str:
+    return next((vendor for vendor, starts in _FAMILIES.items() if id.startswith(starts)), "")
+
+
+def _implied(id: str) -> str:
+    return _family(id) or ("openrouter" if "/" in id else "ollama" if ":" in id else "")
+
+
+def _inherits(parent: tuple[Provider, Model], prefix: str, id: str) -> bool:
+    provider, name = parent[0], getattr(parent[0], "name", "")
+    if hasattr(provider, "entries"):  # a Fallback has its own models, and would ignore this one
+        return False
+    if name not in VENDORS:
+        return prefix in ("", parent[1].provider)
+    # On a server of the caller's own, a slash or a colon in an id says nothing.
+    return (prefix or (_implied(id) if getattr(provider, "official", True) else _family(id))) in ("", name)
+
+
+def _vendor(given: str | None, prefix: str, id: str) -> str:
+    name = (given or prefix or os.environ.get("PROVIDER", "")).strip().lower()
+    head, _, tail = id.partition(":")
+    if not name and head != "ft" and _family(tail):
+        name = head  # a misspelt prefix, which would otherwise pass for an Ollama tag
+    if name and name not in VENDORS:
+        source = "" if given or name == head else " (from the PROVIDER variable)"
+        raise ConfigError(f"there is no provider {name!r}{source}; choose one of {', '.join(VENDORS)}")
+    if prefix and name != prefix:
+        raise ConfigError(f"provider {name!r} contradicts model '{prefix}:{id}'; leave one of them out")
+    name = name or _implied(id)
+    name = name or next((name for name, (_, key) in VENDORS.items() if os.environ.get(key, "").strip()), "")
+    if not name and not os.environ.get("OPENAI_BASE_URL"):
+        variables = ", ".join(key for _, key in VENDORS.values())
+        raise ConfigError(f"no provider is configured; set one of {variables}, or pass provider=")
+    return name or "openai"
+
+
+def _build(name: str) -> Provider:
+    vendor: Any = getattr(import_module(".", __package__), VENDORS[name][0])
+    provider: Provider = vendor()
+    return provider

@@ -1,0 +1,67 @@
+"""The session that we use when the caller supplies none.
+
+It differs from a stock one in four ways: its pool fits many runs, it never looks at a redirect, it loads the
+CA bundle once, and a thread that reads for someone else can be cut off from its connection.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import Any
+
+import requests
+import urllib3
+
+POOL_SIZE = 256
+
+
+class Session(requests.Session):
+    def __init__(self) -> None:
+        super().__init__()
+        for scheme in ("https://", "http://"):
+            self.mount(scheme, _Adapter(pool_maxsize=POOL_SIZE))
+
+    def get_redirect_target(self, resp: requests.Response) -> None:
+        """Even when told not to follow it, `requests` reads a redirect's whole body."""
+
+
+class _Adapter(requests.adapters.HTTPAdapter):
+    def __init__(self, pool_maxsize: int) -> None:
+        super().__init__(pool_maxsize=pool_maxsize)
+        self._lock = threading.Lock()
+
+    def cert_verify(self, conn: Any, url: str, verify: Any, cert: Any) -> None:
+        """Set up a pool, once. This is the one hook that sees it in every release of `requests`."""
+        with self._lock:
+            if issubclass(conn.ConnectionCls, _Held):
+                return
+            super().cert_verify(conn, url, verify, cert)  # type: ignore[no-untyped-call, unused-ignore]
+            if conn.scheme == "https" and conn.proxy is None:
+                context = urllib3.util.ssl_.create_urllib3_context()
+                bundle = conn.ca_certs or conn.ca_cert_dir
+                context.load_verify_locations(**{"capath" if os.path.isdir(bundle) else "cafile": bundle})
+                conn.conn_kw["ssl_context"] = context
+                conn.ca_certs = conn.ca_cert_dir = None
+            conn.ConnectionCls = type(conn.ConnectionCls.__name__, (_Held, conn.ConnectionCls), {})
+
+
+class _Held(urllib3.connection.HTTPConnection):
+    """A connection that knows which thread uses it, and tells that thread if it is a `watch.Reader`."""
+
+    holder: threading.Thread | None = None
+
+    def connect(self) -> None:
+        super().connect()
+        self._hold()
+
+    def putrequest(self, *args: Any, **kwargs: Any) -> None:
+        self._hold()
+        super().putrequest(*args, **kwargs)
+
+    def _hold(self) -> None:
+        previous, self.holder = self.holder, threading.current_thread()
+        if hasattr(previous, "hold_socket"):
+            previous.release_socket(self.sock)  # type: ignore[union-attr]
+        if hasattr(self.holder, "hold_socket"):
+            self.holder.hold_socket(self.sock)

@@ -1,0 +1,160 @@
+"""POSTs to one service. The environment is read once, and a request is prepared once for each path.
+
+Whatever goes wrong leaves as one of our errors, with no secret in it. A response that is not read to its end
+has its connection closed. Redirects are never followed, since a key in a header would go along.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Generator, Iterator, Mapping
+from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+import urllib3
+
+from ..core.errors import EzaiError, ProviderError
+from ..core.stop import Stop
+from .adapter import Session
+
+CONNECT_TIMEOUT_S = 10.0
+MAX_BODY_BYTES = 128_000_000
+MAX_ERROR_BYTES = 64_000
+BLOCK_BYTES = 65_536
+LINGER_S = 0.1
+
+Blocks = Generator[bytes, None, None]
+
+
+class Transport:
+    """Safe to share between threads. A forked child opens its own connections."""
+
+    def __init__(
+        self, base_url: str, headers: Mapping[str, str], timeout_s: float, session: requests.Session | None
+    ) -> None:
+        self._base = urlsplit(base_url)
+        self._headers = {"Content-Type": "application/json", **headers}
+        self._timeout_s = timeout_s
+        self._borrowed = session is not None
+        self._session = session or Session()
+        self._pid = os.getpid()
+        self._prepared: dict[str, tuple[requests.PreparedRequest, dict[str, Any]]] = {}
+        self.host = self._base.netloc.rpartition("@")[2]
+
+    def post(self, path: str, body: bytes, stop: Stop) -> tuple[requests.Response, Blocks]:
+        """A successful response and its body, which the caller must read or close."""
+        stop.check()
+        pieces = self._exchange(path, body, stop.remaining_s)
+        if stop.deadline is not None or stop.cancel is not None:
+            from .watch import watched
+
+            pieces = watched(pieces, stop)
+        response = next(pieces)
+        if response.status_code >= 300:
+            from .failures import rejection
+
+            start = b""
+            with contextlib.closing(pieces), contextlib.suppress(ProviderError):
+                start = self.read(pieces, MAX_ERROR_BYTES)
+            raise rejection(self, response.status_code, start.decode("utf-8", "replace"), response.headers)
+        return response, pieces
+
+    def read(self, blocks: Blocks, enough: int = MAX_BODY_BYTES) -> bytes:
+        """A whole body, or at least its first `enough` bytes."""
+        body, began = bytearray(), time.monotonic()
+        for block in blocks:
+            body += block
+            if len(body) > enough:
+                break
+            self.check_progress(began)
+        return bytes(body)
+
+    def check_progress(self, since: float) -> None:
+        """Keep-alives satisfy the socket's timeout, but are no answer."""
+        if time.monotonic() - since > self._timeout_s:
+            message = f"{self.host} timed out: no answer in {self._timeout_s:g} s (timeout_s)"
+            raise ProviderError(message, retryable=True, billed=True)
+
+    def linger(self, response: requests.Response, blocks: Blocks, stop: Stop) -> None:
+        """After a stream's end marker, give the body a moment to end too, so that the connection is kept."""
+        if stop.deadline is None and stop.cancel is None:
+            sock = getattr(getattr(response.raw, "connection", None), "sock", None)
+            if sock is None:
+                return
+            sock.settimeout(LINGER_S)
+        deadline, stop.deadline = stop.deadline, time.monotonic() + LINGER_S
+        with contextlib.suppress(EzaiError):
+            next(blocks, None)
+        stop.deadline = deadline
+
+    def secrets(self) -> list[str]:
+        from .failures import secrets_in
+
+        return [*secrets_in({**self._session.headers, **self._headers}), self._base.password or ""]
+
+    def close(self) -> None:
+        if not self._borrowed:
+            self._session.close()
+
+    def _exchange(self, path: str, body: bytes, remaining_s: float | None) -> Generator[Any, None, None]:
+        """The response, and then its blocks."""
+        # The extra second lets the deadline speak first; the timeout then ends a thread left behind.
+        timeout_s = self._timeout_s if remaining_s is None else min(self._timeout_s, remaining_s + 1)
+        try:
+            with self._send(path, body, timeout_s) as response:
+                yield response
+                size = 0
+                for block in _blocks(response):
+                    size += len(block)
+                    if size > MAX_BODY_BYTES:
+                        message = f"the reply of {self.host} is over the limit of {MAX_BODY_BYTES:,} bytes"
+                        raise ProviderError(message, billed=True)
+                    yield block
+        except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
+            from .failures import breakdown
+
+            raise breakdown(self, error) from None  # the cause holds the request, key and all
+
+    def _send(self, path: str, body: bytes, timeout_s: float) -> requests.Response:
+        if self._pid != os.getpid():
+            self._pid = os.getpid()
+            if self._borrowed:
+                self._session.close()  # empties its pools, and leaves the parent's sockets open
+            else:
+                self._session = Session()
+        template, settings = self._prepared.get(path) or self._prepare(path)
+        request = template.copy()
+        request.body = body
+        request.headers["Content-Length"] = str(len(body))
+        if self._session.auth:  # it may sign the body, or hold a token that expires
+            request.prepare_auth(self._session.auth)
+        timeout = (min(CONNECT_TIMEOUT_S, timeout_s), timeout_s)
+        return self._session.send(request, allow_redirects=False, timeout=timeout, **settings)
+
+    def _prepare(self, path: str) -> tuple[requests.PreparedRequest, dict[str, Any]]:
+        base, (route, _, query) = self._base, path.partition("?")
+        query = "&".join(filter(None, [base.query, query]))
+        url = base._replace(netloc=self.host, path=base.path.rstrip("/") + route, query=query).geturl()
+        # Any `auth` at all keeps an entry in .netrc from replacing our header.
+        login = requests.utils.get_auth_from_url(base.geturl())
+        auth: Any = login if any(login) else lambda request: request
+        template = self._session.prepare_request(requests.Request("POST", url, self._headers, auth=auth))
+        settings: Any = self._session.merge_environment_settings(url, {}, True, None, None)
+        if settings["verify"] is True and self._session.trust_env:
+            settings["verify"] = os.environ.get("SSL_CERT_FILE") or True
+        self._prepared[path] = template, settings
+        return template, settings
+
+
+def _blocks(response: requests.Response) -> Iterator[bytes]:
+    """The body's bytes as they arrive. `iter_content` waits for a full block unless the body is chunked."""
+    raw = response.raw
+    if isinstance(raw, urllib3.HTTPResponse) and not raw.closed:
+        if raw.chunked and raw.supports_chunked_reads():
+            return raw.read_chunked(BLOCK_BYTES, decode_content=True)
+        if hasattr(raw, "read1"):
+            return iter(lambda: raw.read1(BLOCK_BYTES, decode_content=True), b"")
+    return response.iter_content(BLOCK_BYTES)

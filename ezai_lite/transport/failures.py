@@ -1,0 +1,169 @@
+"""Turns what went wrong into the one error tree. Every text that came from outside passes through `quote`.
+
+Vendors are told apart by nothing but what they say, since compatible servers borrow each other's errors.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+import time
+from collections.abc import Iterable, Mapping
+from email.utils import mktime_tz, parsedate_tz
+from typing import Any, Protocol
+
+import requests
+import urllib3
+
+from ..core.errors import AuthError, ConfigError, ContextOverflow, EzaiError, ProviderError, RateLimitError
+
+MAX_QUOTE_CHARS = 2000
+
+_BAD_KEY = (
+    r"api_key_invalid|invalid_api_key|authentication_error|incorrect api key|api key (not valid|expired)"
+)
+_EMPTY_ACCOUNT = (
+    r"insufficient_quota|billing_hard_limit_reached|credit_balance_exhausted|_spend_limit_(exceeded|reached)"
+    r"|organization_usage_limit_exceeded|billing_error|credit balance is too low|quotaid\W+\w*perday"
+)
+_OVERFLOW = (
+    r"context_length_exceeded|exceed_context_size_error|maximum (context|prompt) length|prompt (is )?too long"
+    r"|exceeds? (the )?(available |model's )?context (window|length|size|limit)|input token count.{0,40} exceeds"
+)
+# An error inside a 200 has no status of its own, but its code says which it would have had.
+_STATUS_BY_CODE = {
+    r"rate_limit|resource_exhausted": 429,
+    r"overloaded|server_error|api_error|timeout|unavailable": 500,
+}
+
+
+class Service(Protocol):
+    host: str
+
+    def secrets(self) -> list[str]: ...
+
+
+def secrets_in(headers: Mapping[str, Any]) -> list[str]:
+    """The credentials among a request's headers."""
+    named = [str(value) for name, value in headers.items() if re.search("(?i)auth|key|token|cookie", name)]
+    return [value.rpartition(" ")[2] for value in named]
+
+
+def scrub(text: str, secrets: Iterable[str]) -> str:
+    """`text` without the secrets, whole or in the masked form `sk-ab****yz` that vendors quote."""
+    for secret in secrets:
+        if len(secret) >= 6:  # anything shorter is a placeholder, and would match ordinary words
+            start, end = re.escape(secret[:3]), re.escape(secret[-3:])
+            masked = rf"({start}[\w-]{{0,20}})?(?<!\*)\*{{3,300}}[\w-]{{0,8}}{end}"
+            text = re.sub(masked, "[redacted]", text.replace(secret, "[redacted]"))
+    return text
+
+
+def quote(service: Service, text: str) -> str:
+    """The start of `text`, safe to log and to print."""
+    text = scrub(text[: 10 * MAX_QUOTE_CHARS], service.secrets()).strip()
+    text = "".join(c if c.isprintable() or c == "\n" else " " for c in text)
+    return text if len(text) <= MAX_QUOTE_CHARS else text[:MAX_QUOTE_CHARS] + "..."
+
+
+def rejection(service: Service, status: int, body: str, headers: Mapping[str, str]) -> ProviderError:
+    """The error that a response reports: by its status, or in the body of a 200."""
+    details, said = _details(body), body[: 10 * MAX_QUOTE_CHARS].lower()
+    codes = [details.get(key) for key in ("code", "type", "status", "status_code")]
+    code = next((code for code in codes if isinstance(code, str)), None)
+    meant = status if status >= 300 else _meant_status(codes)
+    kind, retryable = _classify(meant, said)
+    if code == "tool_use_failed":  # the model's own slip, which it may not repeat
+        retryable = True
+    text = _words(details) or body or "(no body)"
+    if 300 <= status < 400:
+        text = f"a redirect to {headers.get('location')}, which is not followed; set base_url to the final address"
+    verb = f"answered {status}" if status >= 300 else "failed while answering"
+    return kind(
+        f"{service.host} {verb}: {quote(service, text)}",
+        status=status,
+        code=code and quote(service, code),
+        retryable={"true": True, "false": False}.get(headers.get("x-should-retry", ""), retryable),
+        retry_after_s=_retry_after_s(headers, said),
+        billed=status < 300 and kind is ProviderError,
+    )
+
+
+def garbled(service: Service, error: Exception, body: str) -> ProviderError:
+    """A 200 that is not a reply."""
+    cause = quote(service, f"{type(error).__name__}: {error}")[:200]
+    message = f"{service.host} sent a reply that cannot be read ({cause}): {quote(service, body)[:500]}"
+    return ProviderError(message, status=200, code="malformed", retryable=True, billed=True)
+
+
+def breakdown(service: Service, error: Exception) -> EzaiError:
+    """A failure below HTTP."""
+    inner = error.args[0] if error.args else None
+    unsent = isinstance(inner, urllib3.exceptions.MaxRetryError)
+    cause = quote(service, str(getattr(inner, "reason", None) or error) if unsent else str(error))
+    if "CERTIFICATE_VERIFY_FAILED" in cause or "doesn't match" in cause:
+        remedy = "if a private CA signed it, name that CA's file in REQUESTS_CA_BUNDLE"
+        return ProviderError(f"the certificate of {service.host} is not trusted; {remedy}: {cause}")
+    if unsent:
+        return ProviderError(f"cannot connect to {service.host}: {cause}", retryable=True)
+    on_the_wire = isinstance(
+        error, (requests.RequestException, urllib3.exceptions.HTTPError, ConnectionError)
+    )
+    if isinstance(error, ValueError) or not on_the_wire:  # a bad address, proxy, header or CA file
+        return ConfigError(f"cannot send a request to {service.host}: {cause}")
+    what = "timed out (timeout_s)" if "timed out" in cause else "broke the connection"
+    return ProviderError(f"{service.host} {what}: {cause}", retryable=True, billed=True)
+
+
+def _details(body: str) -> dict[str, Any]:
+    """The object that describes the error, wherever this vendor nests it."""
+    try:
+        found = json.loads(body)
+    except (ValueError, RecursionError):
+        return {}
+    if isinstance(found, list) and found:  # Gemini's compatible endpoint
+        found = found[0]
+    for key in ("response", "error"):
+        if isinstance(found, dict) and isinstance(found.get(key), dict):
+            found = found[key]
+    return found if isinstance(found, dict) else {}
+
+
+def _words(details: dict[str, Any]) -> str:
+    text = next((details[key] for key in ("message", "error", "detail") if details.get(key)), "")
+    metadata = details.get("metadata")  # OpenRouter keeps the real cause here
+    raw = metadata.get("raw") if isinstance(metadata, dict) else None
+    return "" if not isinstance(text, str) else f"{text} ({raw})" if isinstance(raw, str) else text
+
+
+def _meant_status(codes: list[Any]) -> int:
+    for code in codes:
+        if isinstance(code, int) and 400 <= code < 600:
+            return code
+    named = " ".join(code for code in codes if isinstance(code, str)).lower()
+    return next((status for words, status in _STATUS_BY_CODE.items() if re.search(words, named)), 400)
+
+
+def _classify(status: int, said: str) -> tuple[type[ProviderError], bool | None]:
+    if status == 402 or re.search(_EMPTY_ACCOUNT, said):
+        return RateLimitError, False
+    if status == 429:
+        return RateLimitError, True
+    if status in (401, 403) or (status == 400 and re.search(_BAD_KEY, said)):
+        return AuthError, False
+    if re.search(_OVERFLOW, said) or (status == 413 and "request_too_large" in said):
+        return ContextOverflow, False
+    return ProviderError, status in (408, 409) or status >= 500
+
+
+def _retry_after_s(headers: Mapping[str, str], said: str) -> float | None:
+    after = headers.get("retry-after", "")
+    in_body = re.search(r'"retrydelay":\s*"([\d.]+)s"', said)
+    for value, scale in ((headers.get("retry-after-ms"), 1e-3), (after, 1), (in_body and in_body[1], 1)):
+        if value and re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", value.strip()):
+            return float(value) * scale
+    with contextlib.suppress(ValueError, OverflowError, IndexError):
+        if date := parsedate_tz(after):
+            return max(0.0, mktime_tz(date) - time.time())
+    return None
