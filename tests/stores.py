@@ -1,15 +1,21 @@
 """Fixtures that run a test on both back ends: a SQLite file, and a real PostgreSQL that the suite starts."""
 
 import glob
+import multiprocessing
 import os
 import shutil
 import socket
+import sqlite3
 import subprocess
 import tempfile
 import uuid
+import warnings
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
+
+from ezai_lite.core.errors import RunConflict
 
 
 def open_store(url, **options):
@@ -21,6 +27,48 @@ def open_store(url, **options):
     from ezai_lite.memory.sqlite import SQLiteStore
 
     return SQLiteStore(url, **options)
+
+
+def is_free(url, name):
+    """Whether another store object can claim `name`."""
+    try:
+        with open_store(url) as other, other.claim(name):
+            return True
+    except RunConflict:
+        return False
+
+
+@contextmanager
+def writer_blocked(url):
+    """Hold the database's write lock from outside the store."""
+    if url.startswith("postgresql://"):
+        import psycopg
+
+        with psycopg.connect(url) as connection:
+            connection.execute("LOCK ezai_values IN EXCLUSIVE MODE")
+            yield
+    else:
+        with closing(sqlite3.connect(url)) as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            yield
+
+
+@contextmanager
+def forked(function):
+    """Run `function(pipe)` in a fork, give the pipe's other end, and kill the child afterwards."""
+    if not hasattr(os, "fork"):
+        pytest.skip("this system cannot fork")
+    ours, theirs = multiprocessing.Pipe()
+    child = multiprocessing.get_context("fork").Process(target=function, args=(theirs,))
+    with theirs, warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # forking beside threads is the point
+        child.start()
+    try:
+        yield ours
+    finally:
+        child.kill()
+        child.join()
+        ours.close()
 
 
 class PostgresServer:

@@ -1,0 +1,333 @@
+"""What every back end promises, run on SQLite and on PostgreSQL."""
+
+import gc
+import os
+import signal
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ezai_lite.core.errors import ConfigError, RunConflict, StoreError
+from ezai_lite.memory import sql
+from tests.stores import forked, is_free, open_store, writer_blocked
+
+
+def test_a_log_is_appended_read_in_ranges_and_erased(store):
+    assert (store.size("a"), store.read("a")) == (0, [])
+    store.append("a", 0, ["0", "1"])
+    store.append("a", 2, ["2"], [("index", "a", "open")])
+    store.append("ab", 0, ["other"])
+    assert (store.size("a"), store.read("a")) == (3, ["0", "1", "2"])
+    assert [store.read("a", 1), store.read("a", 1, 2), store.read("a", 0, 0)] == [["1", "2"], ["1"], []]
+    assert store.items("index") == [("a", "open")]
+    store.erase("a", [("index", "a", None)])
+    assert (store.size("a"), store.items("index"), store.read("ab")) == (0, [], ["other"])
+    store.append("a", 0, ["again"])
+    assert store.read("a") == ["again"]
+
+
+@pytest.mark.parametrize("position", [-1, 0, 2])
+@pytest.mark.parametrize("records", [[], ["late"]])
+def test_an_append_at_the_wrong_position_changes_nothing(store, position, records):
+    store.append("a", 0, ["first"])
+    with pytest.raises(RunConflict, match="has 1 records"):
+        store.append("a", position, records, [("s", "k", "v")])
+    assert (store.read("a"), store.items("s")) == (["first"], [])
+
+
+def test_the_last_put_of_a_key_wins(store):
+    store.append("a", 0, [], [("s", "x", "2"), ("s", "y", None), ("s", "x", "1"), ("s", "y", "")])
+    store.put("other", "x", "3")
+    assert store.items("s") == [("x", "1"), ("y", "")]
+
+
+TEXT = st.text(st.sampled_from("aA%_\\'?\0\x7fé\ud800\udfff\uffff😀\U0010ffff"), max_size=3)
+
+
+def test_any_string_is_a_name_a_key_or_a_record(store):
+    @settings(max_examples=60)
+    @given(TEXT, st.dictionaries(TEXT, TEXT), TEXT)
+    def check(name, values, prefix):
+        store.append(name, 0, list(values), [(name, key, value) for key, value in values.items()])
+        with store.claim(name):
+            assert store.read(name) == list(values)
+            assert store.items(name, prefix) == sorted(i for i in values.items() if i[0].startswith(prefix))
+        store.erase(name, [(name, key, None) for key in values])
+
+    check()
+
+
+def test_names_have_one_limit_and_records_can_be_large(store):
+    longest, large = os.urandom(650).hex(), "é" * 2_000_000
+    store.append(longest, 0, [large], [(longest, longest, large)])
+    assert (store.read(longest), store.items(longest)) == ([large], [(longest, large)])
+    with pytest.raises(StoreError, match="1301 bytes; shorten it to 1300"):
+        store.append("a", 0, ["x"], [("s", longest + "!", "v")])
+    with pytest.raises(StoreError, match="not int"):
+        store.append(7, 0, ["x"])
+    with store.claim(longest * 100):
+        assert store.read("a") == store.read(longest * 100) == []
+
+
+def test_it_reopens_after_close_and_keeps_its_claims(store, store_url):
+    with store.claim("a"):
+        store.put("s", "k", "v")
+        store.close()
+        assert not is_free(store_url, "a")
+    store.close()
+    store.close()
+    assert store.items("s") == [("k", "v")]
+
+
+@pytest.mark.parametrize("timeout_s", [0, -1, None, "5", float("nan"), float("inf")])
+def test_a_senseless_timeout_is_refused(store_url, timeout_s):
+    with pytest.raises(ConfigError, match="timeout_s"):
+        open_store(store_url, timeout_s=timeout_s)
+
+
+def test_a_later_release_migrates_and_an_earlier_one_then_refuses(store, store_url, monkeypatch):
+    store.append("a", 0, ["kept"])
+    store.close()
+    with monkeypatch.context() as later:
+        later.setattr(sql, "MIGRATIONS", [*sql.MIGRATIONS, ("CREATE TABLE ezai_more (x {bytes})",)])
+        for _ in range(2):
+            with open_store(store_url) as upgraded:
+                assert upgraded.read("a") == ["kept"]
+    with pytest.raises(StoreError, match="newer release"):
+        store.read("a")
+
+
+def test_a_locked_store_fails_after_its_timeout_and_then_works(store, store_url):
+    store.put("s", "k", "old")
+    with open_store(store_url, timeout_s=0.3) as impatient:
+        with writer_blocked(store_url), pytest.raises(StoreError, match=r"timeout_s=0\.3: .*lock"):
+            impatient.append("a", 0, ["x"], [("s", "k", "new")])
+        impatient.timeout_s = 30
+        impatient.append("a", 0, ["y"])
+    assert (store.read("a"), store.items("s")) == (["y"], [("k", "old")])
+
+
+def test_a_waiting_writer_lets_readers_through_and_then_writes(store, store_url):
+    store.put("s", "k", "old")
+    with ThreadPoolExecutor(1) as pool, writer_blocked(store_url):
+        waiting = pool.submit(store.put, "s", "k", "new")
+        for _ in range(3):
+            time.sleep(0.05)
+            assert store.items("s") == [("k", "old")]
+    waiting.result()
+    assert store.items("s") == [("k", "new")]
+
+
+def at_each_statement(action, work):
+    """Do `work` over and over, with `action` striking after its first SQL statement, then its second..."""
+    for target in range(100):
+        seen = []
+
+        def watch(frame, event, _, seen=seen, target=target):
+            if event == "return" and frame.f_code.co_name == "_execute":
+                seen.append(frame)
+                if len(seen) == target + 1:
+                    action()
+
+        sys.setprofile(watch)
+        try:
+            with suppress(KeyboardInterrupt):
+                work()
+        finally:
+            sys.setprofile(None)
+        if len(seen) <= target:
+            assert target > 2
+            return
+        yield
+
+
+def test_ctrl_c_after_any_statement_leaves_whole_commits_and_no_lock(store, store_url):
+    def work():
+        store.close()
+        with store.claim("a"):
+            size = store.size("a")
+            store.append("a", size, ["x", "y"], [("s", "size", str(size + 2))])
+
+    work()
+    for _ in at_each_statement(lambda: signal.default_int_handler(signal.SIGINT, None), work):
+        with open_store(store_url) as other:
+            other.append("a", other.size("a"), [])
+        assert store.items("s") == [("size", str(store.size("a")))]
+        wait_until_free(store_url, "a")
+
+
+def test_a_finalizer_may_release_a_claim_in_the_middle_of_a_commit(store, store_url):
+    held, refusals = ExitStack(), []
+
+    def finalizer():
+        held.close()
+        with pytest.raises(StoreError, match="finalizer") as refusal:
+            store.put("s", "k", "v")
+        refusals.append(refusal)
+
+    held.enter_context(store.claim("a"))
+    for _ in at_each_statement(finalizer, lambda: store.append("a", len(refusals), ["x"])):
+        assert is_free(store_url, "a")
+        held.enter_context(store.claim("a"))
+    held.close()
+    assert store.size("a") == len(refusals) + 1
+
+
+def test_of_racing_appends_one_wins_each_position(store_url):
+    def race(me):
+        won = []
+        with open_store(store_url) as store:
+            for position in range(15):
+                with suppress(RunConflict):
+                    store.append("a", position, [f"{me}:{position}"])
+                    won.append(f"{me}:{position}")
+        return won
+
+    with ThreadPoolExecutor(6) as pool, open_store(store_url) as store:
+        winners = [record for won in pool.map(race, range(6)) for record in won]
+        assert sorted(store.read("a")) == sorted(winners)
+        assert len(winners) == 15
+
+
+def test_f20_eight_threads_and_two_processes_write_first_at_once(store, store_url):
+    def write(name):
+        for position in range(10):
+            store.append(name, position, [name], [("s", "shared", name), ("s", name, "")])
+
+    def child(pipe):
+        pipe.recv()
+        write(str(os.getpid()))
+        pipe.send(str(os.getpid()))
+
+    together = threading.Barrier(9)
+    with forked(child) as one, forked(child) as two, ThreadPoolExecutor(8) as pool:
+        threads = [pool.submit(lambda name: (together.wait(), write(name)), name) for name in "abcdefgh"]
+        one.send("go")
+        two.send("go")
+        together.wait()
+        names = [*"abcdefgh", one.recv(), two.recv()]
+    assert [thread.exception() for thread in threads] == [None] * 8
+    assert [store.read(name) for name in names] == [[name] * 10 for name in names]
+
+
+@pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="counts handles through /proc")
+def test_f20_threads_and_dropped_stores_leave_no_handles(store_url):
+    def use(name):
+        with store.claim(name):
+            store.put("s", name, "v")
+
+    gc.collect()
+    before = set(os.listdir("/proc/self/fd"))
+    store = open_store(store_url)
+    with ThreadPoolExecutor(20) as pool:
+        list(pool.map(use, map(str, range(40))))
+    assert len(set(os.listdir("/proc/self/fd")) - before) <= 3  # the database, its log and the log's index
+    store = None
+    assert set(os.listdir("/proc/self/fd")) <= before
+
+
+def test_a_claim_excludes_threads_and_other_stores_until_any_thread_releases_it(store, store_url):
+    with ExitStack() as held, ThreadPoolExecutor(1) as pool:
+        held.enter_context(store.claim("a"))
+        for _ in range(2):  # a refusal must not free it
+            with pytest.raises(RunConflict, match="'a' is in use"):
+                pool.submit(held.enter_context, store.claim("a")).result()
+            assert not is_free(store_url, "a")
+        assert is_free(store_url, "b")
+        pool.submit(held.close).result()
+        assert is_free(store_url, "a")
+
+
+def test_contending_stores_never_hold_one_claim_together(store_url):
+    inside, peaks = [], []
+
+    def contend(store):
+        for _ in range(30):
+            with suppress(RunConflict), store.claim("a"):
+                inside.append(1)
+                time.sleep(0.001)
+                peaks.append(len(inside))
+                inside.pop()
+
+    with open_store(store_url) as one, open_store(store_url) as two, ThreadPoolExecutor(6) as pool:
+        list(pool.map(contend, [one, two] * 3))
+    assert set(peaks) == {1}
+
+
+def wait_until_free(url, name):
+    deadline = time.monotonic() + 20
+    while not is_free(url, name):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def test_a_killed_holder_frees_its_claim_although_its_forked_child_lives(store, store_url):
+    def holder(pipe):
+        with store.claim("a"):
+            me = os.getpid()
+            if os.fork() == 0:
+                pipe.send(me)
+                pipe.send(pipe.recv())
+                os._exit(0)
+            time.sleep(100)
+
+    with forked(holder) as pipe:
+        pid = pipe.recv()
+        try:
+            assert not is_free(store_url, "a")
+            os.kill(pid, signal.SIGKILL)
+            wait_until_free(store_url, "a")
+        finally:
+            pipe.send("alive")
+        assert pipe.recv() == "alive"
+
+
+def test_a_forked_child_neither_has_nor_frees_its_parents_claim(store, store_url, caplog):
+    def child(pipe):
+        held.close()
+        store.append("log", 1, ["child"])
+        with pytest.raises(RunConflict), store.claim("a"):
+            pass
+        store.close()
+        pipe.send("done")
+
+    with ExitStack() as held:
+        held.enter_context(store.claim("a"))
+        store.append("log", 0, ["parent"])
+        with forked(child) as pipe:
+            assert pipe.recv() == "done"
+        assert not is_free(store_url, "a")
+        store.append("log", 2, ["parent"])
+    assert store.read("log") == ["parent", "child", "parent"]
+    assert not caplog.records  # no reconnection
+
+
+def test_forking_while_threads_write_loses_nothing(store):
+    stop = threading.Event()
+
+    def write(name):
+        count = 0
+        while not stop.wait(0.001):
+            store.append(name, count, ["x"])
+            count += 1
+        return count
+
+    with ThreadPoolExecutor(2) as pool:
+        threads = {name: pool.submit(write, name) for name in "ab"}
+        try:
+            for position in range(8):
+                with forked(lambda pipe, at=position: pipe.send(store.append("forks", at, ["x"]))) as pipe:
+                    pipe.recv()
+        finally:
+            stop.set()
+    assert [store.size(name) for name in ("a", "b", "forks")] == [
+        threads["a"].result(),
+        threads["b"].result(),
+        8,
+    ]
