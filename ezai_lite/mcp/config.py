@@ -1,0 +1,168 @@
+"""Where a server is and how its tools may be used. Making a config checks it and starts nothing.
+
+Values of `env` and `headers` are secrets, and so may be a command's arguments and a URL's path.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, Union
+from urllib.parse import parse_qsl, urlsplit
+
+from ..core.errors import ConfigError
+from .headers import is_token
+from .protocol import VERSIONS
+
+TIMEOUT_S = 60.0
+MIN_SECRET_CHARS = 4  # masking every "1" for DEBUG=1 would hide the message and protect nothing
+
+Rule = Union[bool, Callable[..., bool]]
+Approval = Union[Rule, Sequence[str], Mapping[str, Rule]]
+
+
+class Server:
+    """What `Stdio` and `Http` share. Tools are named here as the server names them, without the prefix."""
+
+    def __init__(
+        self,
+        name: str,
+        tools: Sequence[str] | None,
+        needs_approval: Approval,
+        timeout_s: float,
+        connect_timeout_s: float | None,
+        protocol: str | None,
+    ) -> None:
+        if not isinstance(name, str) or not name.strip():
+            raise ConfigError(f"an MCP server needs a name to prefix its tools with, not {name!r}")
+        self.name = name
+        self.tools = None if tools is None else self._names("tools", tools)
+        self.needs_approval = self._approval(needs_approval)
+        self.timeout_s = self._seconds("timeout_s", timeout_s)
+        self.connect_timeout_s = self._seconds(
+            "connect_timeout_s", timeout_s if connect_timeout_s is None else connect_timeout_s
+        )
+        self.protocol = None if protocol is None else str(protocol)  # YAML reads a revision as a date
+        if self.protocol not in (None, *VERSIONS):
+            raise self.mistake(f"protocol is {self.protocol!r}; use one of {', '.join(VERSIONS)}")
+        self._secrets: list[str] = []
+
+    def mistake(self, what: str) -> ConfigError:
+        return ConfigError(f"MCP server {self.name!r}: {what}")
+
+    def mask(self, text: str) -> str:
+        """`text` with a star for each character of a secret, so that cutting it later exposes nothing."""
+        for secret in self._secrets:
+            text = text.replace(secret, "*" * len(secret))
+        return text
+
+    def _hide(self, values: Iterable[str]) -> None:
+        # A server may echo a value whole, as JSON, or just the token of "Bearer token".
+        forms = {form for value in values for form in (value, json.dumps(value)[1:-1], *value.split())}
+        self._secrets = sorted((f for f in forms if len(f) >= MIN_SECRET_CHARS), key=len, reverse=True)
+
+    def _names(self, option: str, names: object) -> tuple[str, ...]:
+        if not isinstance(names, (list, tuple, set, frozenset)) or not all(isinstance(n, str) for n in names):
+            raise self.mistake(f"{option} takes a list of tool names, not {names!r}")
+        return tuple(names)
+
+    def _approval(self, given: Any) -> Rule | dict[str, Rule]:
+        if isinstance(given, bool) or callable(given):
+            return given  # type: ignore[no-any-return]
+        if not isinstance(given, Mapping):
+            return dict.fromkeys(self._names("needs_approval", given), True)
+        for name, rule in given.items():
+            if not isinstance(name, str) or not (isinstance(rule, bool) or callable(rule)):
+                raise self.mistake(f"needs_approval[{name!r}] is {rule!r}; use True, False or a function")
+        return dict(given)
+
+    def _seconds(self, option: str, value: object) -> float:
+        if isinstance(value, bool) or not isinstance(value, (int, float)) or not 0 < value < 1e9:
+            raise self.mistake(f"{option} takes a positive number of seconds, not {value!r}")
+        return value
+
+    def _texts(self, option: str, given: object) -> dict[str, str]:
+        if not isinstance(given, Mapping):
+            raise self.mistake(f"{option} takes a mapping of names to text, not {type(given).__name__}")
+        return {str(name): self._text(f"{option}[{name!r}]", value) for name, value in given.items()}
+
+    def _text(self, option: str, value: object) -> str:
+        if not isinstance(value, (str, int, float, os.PathLike)):
+            raise self.mistake(f"{option} must be text, not {type(value).__name__}")
+        if isinstance(value, os.PathLike):
+            return os.fsdecode(value)
+        return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+class Stdio(Server):
+    """A server that we run as a child process. It sees `env` and a few basics such as PATH, nothing more."""
+
+    def __init__(
+        self,
+        name: str,
+        command: str | Sequence[str | os.PathLike[str]],
+        *,
+        env: Mapping[str, str] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        tools: Sequence[str] | None = None,
+        needs_approval: Approval = False,
+        timeout_s: float = TIMEOUT_S,
+        connect_timeout_s: float | None = None,
+        protocol: str | None = None,
+    ) -> None:
+        super().__init__(name, tools, needs_approval, timeout_s, connect_timeout_s, protocol)
+        words = self._split(command) if isinstance(command, str) else command
+        if not isinstance(words, (list, tuple)) or not words:
+            raise self.mistake('command takes a program and its arguments, such as ["python", "server.py"]')
+        self.command = tuple(self._text(f"command[{n}]", word) for n, word in enumerate(words))
+        self.env = self._texts("env", env or {})
+        self.cwd = None if cwd is None else os.path.abspath(self._text("cwd", cwd))
+        self._hide(self.env.values())
+
+    def _split(self, command: str) -> list[str]:
+        try:
+            return shlex.split(command.replace("\\", "\\\\") if os.name == "nt" else command)
+        except ValueError as error:
+            raise self.mistake(f"cannot split command into words ({error}); write it as a list") from None
+
+    def __repr__(self) -> str:
+        return f"Stdio(name={self.name!r}, program={self.command[0]!r}, env={list(self.env)})"
+
+
+class Http(Server):
+    """A server at a streamable HTTP address. A token goes in `headers`; there is no OAuth flow."""
+
+    def __init__(
+        self,
+        name: str,
+        url: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        tools: Sequence[str] | None = None,
+        needs_approval: Approval = False,
+        timeout_s: float = TIMEOUT_S,
+        connect_timeout_s: float | None = None,
+        protocol: str | None = None,
+    ) -> None:
+        super().__init__(name, tools, needs_approval, timeout_s, connect_timeout_s, protocol)
+        self.url = self._text("url", url).strip()
+        try:
+            parts = urlsplit(self.url)
+            if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+                raise ValueError
+        except ValueError:
+            raise self.mistake("url must look like https://example.com/mcp") from None
+        self.origin = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        self.headers = {key: value.strip() for key, value in self._texts("headers", headers or {}).items()}
+        for key, value in self.headers.items():
+            if not is_token(key):
+                raise self.mistake("a header's name may hold only letters, digits and hyphens")
+            if not re.fullmatch(r"[\t -~]*", value):
+                raise self.mistake(f"header {key} holds a line break or a non-ASCII character; copy it again")
+        self._hide([*self.headers.values(), parts.password or "", *(v for _, v in parse_qsl(parts.query))])
+
+    def __repr__(self) -> str:
+        return f"Http(name={self.name!r}, origin={self.origin!r}, headers={list(self.headers)})"

@@ -1,0 +1,146 @@
+"""MCP's revisions and its JSON-RPC framing, with no I/O.
+
+"Modern" revisions have no handshake: each request describes itself. "Legacy" ones open with `initialize`.
+A failure says whether the server can have acted: it has not after `Unsent`, or after `Rejected` with a code
+in `BEFORE_ANY_WORK`. After any other it may have.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, Protocol
+
+from ..core.errors import MCPError
+from ..core.stop import Stop
+
+MODERN = ("2026-07-28",)
+LEGACY = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
+VERSIONS = MODERN + LEGACY  # the best first
+META = "io.modelcontextprotocol/"
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+UNKNOWN_METHOD = -32601
+INVALID_PARAMS = -32602
+HEADER_MISMATCH = -32020
+MISSING_CAPABILITY = -32021
+UNKNOWN_VERSION = -32022
+BEFORE_ANY_WORK = (
+    *(PARSE_ERROR, INVALID_REQUEST, UNKNOWN_METHOD, INVALID_PARAMS),
+    *(HEADER_MISMATCH, MISSING_CAPABILITY, UNKNOWN_VERSION),
+    None,  # an HTTP status alone
+)
+
+MAX_MESSAGE_BYTES = 32_000_000
+MAX_DEPTH = 100
+
+Json = dict[str, Any]
+
+
+class Rejected(MCPError):
+    """The server answered with a JSON-RPC error, or with an HTTP status that turns the request down."""
+
+    def __init__(self, message: str = "", code: object = None, data: object = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.data = data
+
+
+class Unsent(MCPError):
+    """The request never reached the server's tools."""
+
+
+class Expired(Unsent):
+    """The process or the session had already ended, so a new one may be given the same request."""
+
+
+class Link(Protocol):
+    """One process or one HTTP session. Any number of threads may use it at once."""
+
+    version: str | None
+
+    @property
+    def alive(self) -> bool: ...
+
+    def request(self, message: Json, headers: dict[str, str], stop: Stop) -> Json:
+        """The reply to `message`. If `stop` comes first, the server is told to give up."""
+
+    def notify(self, message: Json, stop: Stop) -> None: ...
+
+    def close(self) -> None: ...
+
+    def disown(self) -> None:
+        """In a forked child: let go of what is the parent's, without disturbing it or taking a lock."""
+
+
+def encode(message: Json) -> bytes:
+    # ASCII only, so neither a lone surrogate nor a line separator can break the framing.
+    return json.dumps({"jsonrpc": "2.0", **message}, separators=(",", ":"), allow_nan=False).encode()
+
+
+def decode(data: bytes | str) -> list[Json]:
+    """The messages in one line, body or event; 2025-03-26 allows several."""
+    try:
+        parsed = json.loads(data, parse_constant=lambda name: None)  # Python servers write NaN
+    except (ValueError, RecursionError) as error:
+        raise MCPError(f"sent something that is not JSON ({error})") from None
+    messages = parsed if isinstance(parsed, list) else [parsed]
+    if not messages or not all(isinstance(each, dict) and "jsonrpc" in each for each in messages):
+        raise MCPError("sent JSON that is not JSON-RPC")
+    level = messages
+    for _ in range(MAX_DEPTH):
+        inside = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [value for values in inside for value in values if isinstance(value, (dict, list))]
+        if not level:
+            return messages
+    raise MCPError(f"sent JSON nested deeper than the limit of {MAX_DEPTH}")
+
+
+def lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """The lines of a stdio stream. An endless one is refused as soon as it passes the limit."""
+    line = bytearray()
+    for chunk in chunks:
+        for piece in chunk.splitlines(keepends=True):
+            line += piece
+            if len(line) > MAX_MESSAGE_BYTES:
+                raise MCPError(f"sent a message over the limit of {MAX_MESSAGE_BYTES:,} bytes")
+            if piece.endswith(b"\n"):
+                yield bytes(line)
+                line.clear()
+    if line:
+        yield bytes(line)
+
+
+def is_id(value: object) -> bool:
+    return type(value) in (int, str)
+
+
+def failure(request_id: object, code: int, text: str, **more: object) -> Json:
+    return {"id": request_id, "error": {"code": code, "message": text, **more}}
+
+
+def answer(message: Json) -> Json | None:
+    """What we owe a server for a message of its own. We declare no capabilities, so only `ping` succeeds."""
+    if not is_id(message.get("id")):
+        return None
+    if message["method"] == "ping":
+        return {"id": message["id"], "result": {}}
+    return failure(message["id"], UNKNOWN_METHOD, "this client only calls tools")
+
+
+def cancellation(request: Json) -> Json | None:
+    """The notice that nobody waits for `request`. None while opening, when a server expects no such thing."""
+    if request["method"] in ("initialize", "server/discover"):
+        return None
+    return {"method": "notifications/cancelled", "params": {"requestId": request["id"]}}
+
+
+def result_of(reply: Json) -> Json:
+    error, result = reply.get("error"), reply.get("result")
+    if isinstance(error, dict):
+        code = error.get("code")
+        raise Rejected(f"answered with error {code}: {error.get('message')}", code, error.get("data"))
+    if not isinstance(result, dict):
+        raise MCPError("sent a reply with neither a result nor an error")
+    return result

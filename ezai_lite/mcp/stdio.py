@@ -1,0 +1,154 @@
+"""A link to a child process, one JSON message to a line.
+
+Each pipe has a thread that alone touches and closes it, so no caller ever blocks on a full or silent pipe.
+The first fault ends the link: it fails every waiting request, and the client then starts a new one.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import IO
+
+from ..core.errors import MCPError
+from ..core.stop import POLL_S, Stop
+from . import process
+from .config import Stdio
+from .protocol import Expired, Json, answer, cancellation, decode, encode, is_id, lines
+
+KEPT_BYTES = 64_000
+MAX_STRAY_BYTES = 1_000_000
+MAX_BACKLOG = 1_000
+
+
+class StdioLink:
+    def __init__(self, server: Stdio) -> None:
+        self.version: str | None = None
+        self.log = b""  # the end of stderr, and of whatever on stdout was not protocol
+        self._fault: str | None = None
+        self._waiting: dict[object, SimpleQueue[Json]] = {}
+        self._outbox: SimpleQueue[tuple[object, bytes] | None] = SimpleQueue()
+        self._lock = threading.Lock()
+        self._ending = threading.Lock()
+        self._ended = False
+        self._process = child = process.start(server)
+        assert child.stdin and child.stdout and child.stderr
+        self._pipes = (child.stdin, child.stdout, child.stderr)
+        self._threads: list[threading.Thread] = []
+        try:
+            for job, pipe in zip((self._write, self._read, self._drain), self._pipes):
+                thread = threading.Thread(target=_serve, args=(job, pipe), name=f"mcp-{server.name}")
+                thread.daemon = True
+                thread.start()
+                self._threads.append(thread)
+        except RuntimeError as error:
+            self.close()
+            raise MCPError(f"needs threads, and there are none to be had ({error})") from None
+
+    @property
+    def alive(self) -> bool:
+        return self._fault is None and self._process.poll() is None
+
+    def request(self, message: Json, headers: dict[str, str], stop: Stop) -> Json:
+        line = encode(message)
+        if not self.alive:
+            self.close()
+            raise Expired(self._fault)
+        inbox = self._waiting[message["id"]] = SimpleQueue()
+        try:
+            self._outbox.put((message["id"], line))
+            while self.alive:
+                with suppress(Empty):
+                    return inbox.get(timeout=POLL_S)
+                stop.check()
+            self.close()  # this also reads the last words of a server that answered and left
+            if inbox.empty():
+                raise MCPError(self._fault)
+            return inbox.get()
+        except BaseException:
+            if notice := cancellation(message):
+                self.notify(notice, stop)
+            raise
+        finally:
+            del self._waiting[message["id"]]
+
+    def notify(self, message: Json, stop: Stop | None = None) -> None:
+        if self._outbox.qsize() < MAX_BACKLOG:  # past that, the server is not reading
+            self._outbox.put((None, encode(message)))
+
+    def close(self) -> None:
+        self._end("was closed")
+        patience = Stop().within(process.GRACE_S)  # a pipe stays open if a child left the group with it
+        for thread in self._threads:
+            thread.join(patience.remaining_s)
+
+    def disown(self) -> None:
+        self._process.returncode = 0
+        for pipe in self._pipes:  # or the server would never see the end of its input
+            pipe.close()
+
+    def _end(self, why: str, *, politely: bool = True) -> None:
+        """Runs once, at the time of death, so that no later signal can reach a reused process id."""
+        with self._ending:
+            if self._ended:
+                return
+            self._outbox.put(None)
+            left = politely and process.exits(self._process)
+            self._fault = f"exited with status {self._process.returncode}" if left else why
+            process.end(self._process)
+            self._ended = True
+
+    def _write(self, pipe: IO[bytes]) -> None:
+        for request_id, line in iter(self._outbox.get, None):
+            if request_id is None or request_id in self._waiting:  # never start what was given up
+                rest = memoryview(line + b"\n")
+                while rest:
+                    rest = rest[pipe.write(rest) :]
+
+    def _read(self, pipe: IO[bytes]) -> None:
+        stray = 0
+        try:
+            for line in lines(_chunks(pipe)):
+                stray = 0 if self._deliver(line) else stray + len(line)
+                if stray > MAX_STRAY_BYTES:
+                    raise MCPError(f"wrote over {MAX_STRAY_BYTES:,} bytes of other things than MCP to stdout")
+        except MCPError as error:
+            self._end(str(error), politely=False)
+        finally:
+            self._end("closed its stdout")
+
+    def _deliver(self, line: bytes) -> bool:
+        """Whether the line was protocol. Many servers print a banner or a log line, which does no harm."""
+        try:
+            messages = decode(line)
+        except MCPError:
+            self._keep(line)
+            if line.startswith(b"{") and b'"jsonrpc"' in line:  # somebody would wait for this in vain
+                raise
+            return False
+        for message in messages:
+            if "method" in message:
+                if reply := answer(message):
+                    self.notify(reply)
+            elif is_id(message.get("id")) and (inbox := self._waiting.get(message["id"])) and inbox.empty():
+                inbox.put(message)
+        return True
+
+    def _drain(self, pipe: IO[bytes]) -> None:
+        for chunk in _chunks(pipe):
+            self._keep(chunk)
+
+    def _keep(self, data: bytes) -> None:
+        with self._lock:
+            self.log = (self.log + data)[-KEPT_BYTES:]
+
+
+def _serve(job: Callable[[IO[bytes]], None], pipe: IO[bytes]) -> None:
+    with suppress(OSError), pipe:  # a broken pipe is reported as the process's exit
+        job(pipe)
+
+
+def _chunks(pipe: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: pipe.read(65536), b"")

@@ -1,0 +1,17 @@
+from contextlib import ExitStack
+
+import pytest
+
+from tests.mcp.support import Bench
+
+
+@pytest.fixture
+def bench(tmp_path):
+    with ExitStack() as cleanup:
+        yield Bench(tmp_path, cleanup)
+
+
+@pytest.fixture(params=["stdio", "http"])
+def fake(request, bench):
+    """Makes a fake server's config, once for each transport."""
+    return getattr(bench, request.param)

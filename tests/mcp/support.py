@@ -1,0 +1,107 @@
+"""What the MCP tests share: fake servers, real ones, and ways to watch both."""
+
+import json
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from ezai_lite.core.run_context import RunContext
+from ezai_lite.mcp import Http, Stdio, connect_all
+from tests.mcp.fake_http import FakeHttp
+
+HERE = Path(__file__).parent
+CACHE = Path(os.environ.get("EZAI_CACHE") or HERE.parent.parent / ".cache") / "mcp"
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX processes")
+
+
+class Bench:
+    """Makes fake servers and connections, and ends them after the test."""
+
+    def __init__(self, folder, cleanup):
+        self.journal, self.cleanup = folder / "journal", cleanup
+        self.journal.touch()
+
+    def stdio(self, name="fake", fake=(), launcher=(), **config):
+        options = json.dumps({"journal": str(self.journal), **dict(fake)})
+        return Stdio(name, [*launcher, sys.executable, "-S", HERE / "fake.py", options], **config)
+
+    def http(self, name="fake", fake=(), **config):
+        self.server = FakeHttp(journal=self.journal, **dict(fake))
+        self.cleanup.callback(self.server.stop)
+        return Http(name, self.server.url, **config)
+
+    def connect(self, *servers):
+        return self.cleanup.enter_context(connect_all(servers))
+
+    def seen(self, method=None):
+        messages = map(json.loads, self.journal.read_text().split("\n")[:-1])
+        return [message for message in messages if method in (None, message.get("method"))]
+
+    def pids(self):
+        return [message["pid"] for message in self.seen("(started)")]
+
+
+def call(connection, tool_name, stop=None, /, **args):
+    tool = next(tool for tool in connection.tools if tool.name == tool_name)
+    return tool.invoke(tool.bind(args), RunContext(stop=stop))
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.01)
+    return value
+
+
+def state(pid):
+    """As `ps` has it: "Z" leads for a zombie, and it is empty for a process that is gone."""
+    return subprocess.run(
+        ["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True
+    ).stdout.strip()
+
+
+def installed(part):
+    if not (CACHE / part / "installed").exists():
+        pytest.skip(f"{part} is not installed; run .ci/mcp-servers (with --all for the live tests)")
+    return CACHE / part
+
+
+def reference(name):
+    script = installed("reference") / f"node_modules/@modelcontextprotocol/server-{name}/dist/index.js"
+    return [shutil.which("node") or pytest.skip("needs node"), "-r", HERE / "loopback.cjs", script]
+
+
+def python_sdk(version):
+    return [installed(f"python-{version}") / "bin/python", HERE / "sdk_server.py"]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def listening(command, port):
+    """Run a real server that takes its port from PORT, and give its address."""
+
+    def ready():
+        assert child.poll() is None, "the server did not start"
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    env = {"PATH": os.environ["PATH"], "PORT": str(port)}
+    with subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL) as child:
+        try:
+            eventually(ready)
+            yield f"http://127.0.0.1:{port}/mcp"
+        finally:
+            child.kill()
