@@ -12,7 +12,7 @@ from . import forms
 from .docstring import parse_docstring
 from .formats import format_shape
 from .scope import Scope, annotations_of, form_of
-from .shape import Shape, Spot, copy_json, shorten
+from .shape import Shape, Spot, copy_json, shorten, show
 
 if TYPE_CHECKING:
     from .describe import Describer
@@ -146,26 +146,27 @@ def _model(describer: Describer, kind: Any, scope: Scope) -> Shape:
         target = describer.named((kind, name), name, lambda: Shape(inline(definitions[name]), copy_json))
         return target.noting(**rest).schema
 
+    top = definitions.get(str(schema.get("$ref")).removeprefix("#/$defs/"), schema)
+
     def read(value: Any, spot: Spot) -> Any:
-        if schema.get("type", "object") == "object":
-            value = spot.take(
-                value, lambda given: isinstance(given, dict) or "type" not in schema, "an object"
-            )
-        value = copy_json(value, spot)
-        try:
-            if hasattr(kind, "model_validate_json"):  # a strict model takes dates as text only this way
-                return kind.model_validate_json(json.dumps(value))
-            return kind.model_validate(value)
-        except Exception as error:
-            found = error.errors() if callable(getattr(error, "errors", None)) else []  # type: ignore[attr-defined]
-            problems = [
-                Spot((*spot.path, *each["loc"]), False, {}).problem(
-                    f"{each['msg']}, got {forms.show(each.get('input'))}"
-                )
-                for each in found
-            ]
-            raise forms.together(
-                problems or [spot.problem(f"not a valid {kind.__name__}: {error}")]
-            ) from error
+        if top.get("type") == "object":
+            value = spot.take(value, forms.is_object, "an object")
+        return _validated(kind, copy_json(value, spot), spot)
 
     return Shape(inline(schema), read)
+
+
+def _validated(kind: Any, value: Any, spot: Spot) -> Any:
+    try:
+        if hasattr(kind, "model_validate_json"):  # a strict model takes dates as text only this way
+            return kind.model_validate_json(json.dumps(value))
+        return kind.model_validate(value)
+    except Exception as error:
+        errors = getattr(error, "errors", None)
+        problems = [
+            Spot((*spot.path, *each["loc"]), False, {}).problem(
+                f"{each['msg']}, got {show(each.get('input'))}"
+            )
+            for each in (errors() if callable(errors) else ())
+        ]
+        raise forms.together(problems or [spot.problem(f"not a valid {kind.__name__}: {error}")]) from error

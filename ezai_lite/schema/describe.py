@@ -90,7 +90,7 @@ class Describer:
 
     def shape(self, annotation: Any, scope: Scope) -> Shape:
         if isinstance(annotation, (str, ForwardRef)):
-            text = getattr(annotation, "__forward_arg__", annotation)
+            text = annotation if isinstance(annotation, str) else annotation.__forward_arg__
             return self.named((scope, text), text, lambda: self.shape(scope.evaluate(annotation), scope))
         if annotation is Any:
             return forms.ANY
@@ -130,6 +130,10 @@ class Describer:
         first, second = (
             self.shape(item, scope) for item in [*(a for a in arguments if a is not ...), Any, Any][:2]
         )
+        if _ARRAYS.get(kind) in (set, frozenset) and arguments:
+            item = scope.evaluate(arguments[0])
+            if (get_origin(item) or item).__hash__ is None:
+                raise ConfigError(f"the items of {annotation} are not hashable; use a list")
         if kind in _ARRAYS:
             return forms.array(first, _ARRAYS[kind])
         if any(each.get("type") in ("array", "object") for each in first.schema.get("anyOf", [first.schema])):

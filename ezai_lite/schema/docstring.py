@@ -17,7 +17,8 @@ _FIELDS = _PARAMETER_FIELDS | {"type", "vartype", "return", "returns", "rtype", 
 def parse_docstring(text: str | None) -> tuple[str, dict[str, str]]:
     first, _, rest = (text or "").expandtabs().partition("\n")
     lines = [first.strip(), *textwrap.dedent("\n".join(rest.splitlines())).splitlines()]
-    prose, notes, at = [], {}, 0
+    prose: list[str] = []
+    notes, at = {}, 0
     while at < len(lines):
         line, end = lines[at].strip(), _block_end(lines, at)
         title = line.removesuffix(":").lower()
@@ -32,7 +33,8 @@ def parse_docstring(text: str | None) -> tuple[str, dict[str, str]]:
             if words[0] in _PARAMETER_FIELDS:
                 notes[words[-1].lstrip("\\*")] = _join([said, *lines[at + 1 : end]])
         else:
-            prose.append(lines[at].rstrip())
+            if line or prose[-1:] != [""]:
+                prose.append(lines[at].rstrip())
             end = at + 1
         at = end
     return "\n".join(prose).strip(), notes

@@ -59,9 +59,11 @@ def union(options: Sequence[Shape]) -> Shape:
                     errors.append(error)
         raise spot.none_fit(errors, value)
 
+    schemas = [option.schema for option in options]
+    if SCALARS[float] in options:  # a number may be an integer already
+        schemas = [option.schema for option in options if option is not SCALARS[int]]
     return Shape(
-        {"anyOf": [option.schema for option in options]},
-        lambda value, spot: spot.once(read, value) if isinstance(value, (dict, list)) else read(value, spot),
+        {"anyOf": schemas} if schemas[1:] else schemas[0], lambda value, spot: spot.once(read, value)
     )
 
 
@@ -69,7 +71,7 @@ def _is_array(value: Any) -> bool:
     return isinstance(value, (list, tuple))
 
 
-def _is_object(value: Any) -> bool:
+def is_object(value: Any) -> bool:
     return isinstance(value, dict)
 
 
@@ -102,7 +104,7 @@ def row(items: Sequence[Shape]) -> Shape:
 def mapping(key: Shape, item: Shape, make: Callable[[Any], Any]) -> Shape:
     def read(value: Any, spot: Spot) -> Any:
         made = {}
-        for name, each in spot.take(value, _is_object, "an object").items():
+        for name, each in spot.take(value, is_object, "an object").items():
             inner = spot.at(name)
             converted = key.read(name, Spot(inner.path, True, {}))  # JSON has to quote every key
             if converted in made:
@@ -129,10 +131,10 @@ def together(problems: Sequence[Mismatch]) -> Mismatch:
 
 
 def record(fields: Mapping[str, Shape], required: Sequence[str], rest: Shape | None = None) -> Shape:
-    """An object with these fields, read into a dict. `rest` is the shape of any others, if they are allowed."""
+    """An object with these fields, read into a dict. `rest` is the shape of others, if any may come."""
 
     def read(value: Any, spot: Spot) -> dict[str, Any]:
-        given = spot.take(value, _is_object, "an object")
+        given = spot.take(value, is_object, "an object")
         made = {}
         problems = [spot.at(name).problem("required, but missing") for name in required if name not in given]
         for name, each in given.items():

@@ -1,8 +1,8 @@
 """Validates values against a JSON Schema that somebody else wrote.
 
 Nothing is fetched and nothing is coerced. A keyword that is unknown, malformed or points outside the schema
-passes, since whoever wrote the schema checks again. So does `pattern`: a stranger's regular expression is in
-another dialect, and can run for ever.
+passes: refusing a good value would make the tool unusable. So does `pattern`, because a stranger's regular
+expression is in another dialect and can run for ever.
 """
 
 from __future__ import annotations
@@ -44,6 +44,8 @@ _BOUNDS: dict[str, tuple[str, str, Callable[[Any, Any], bool]]] = {
     "minProperties": ("object", "at least {} keys", operator.ge),
     "maxProperties": ("object", "at most {} keys", operator.le),
 }
+_SKIPPED = {"pattern", "patternProperties", "propertyNames", "format", "not", "if", "contains"}
+_SKIPPED |= {"dependencies", "dependentRequired", "dependentSchemas", "unevaluatedProperties"}
 
 
 def ready_shape(schema: dict[str, Any]) -> Shape:
@@ -77,10 +79,12 @@ class _Validation:
     def __init__(self, root: dict[str, Any]) -> None:
         self.root = root
         self.followed: dict[Any, list[Mismatch]] = {}
+        self.skipped = False  # once a keyword was skipped, two options that pass may not really both fit
 
     def problems(self, schema: Any, value: Any, spot: Spot) -> list[Mismatch]:
         if not isinstance(schema, dict):
             return [spot.problem("not allowed here")] if schema is False else []
+        self.skipped |= not _SKIPPED.isdisjoint(schema)
         if value is None and schema.get("nullable") is True:  # OpenAPI's spelling
             return []
         if expected := next(_unmet(schema, value), None):
@@ -93,6 +97,7 @@ class _Validation:
     def reference(self, schema: dict[str, Any], value: Any, spot: Spot) -> list[Mismatch]:
         start, *steps = unquote(_get(schema, "$ref", str)).split("/")
         if start != "#":
+            self.skipped |= "$ref" in schema
             return []
         target: Any = self.root
         for step in steps:
@@ -117,7 +122,7 @@ class _Validation:
                 yield spot.none_fit(
                     [each[0] if len(each) == 1 else together(each) for each in outcomes], value
                 )
-            elif keyword == "oneOf" and outcomes.count([]) > 1 and _decidable(schema[keyword], self.root):
+            elif keyword == "oneOf" and outcomes.count([]) > 1 and not self.skipped:
                 yield spot.wrong("a value that fits exactly one of the options", value)
 
     def properties(self, schema: dict[str, Any], value: Any, spot: Spot) -> Iterator[Mismatch]:
@@ -138,14 +143,6 @@ class _Validation:
             first, rest = rest, schema.get("additionalItems")
         for index, item in enumerate(value):
             yield from self.problems(first[index] if index < len(first) else rest, item, spot.at(index))
-
-
-def _decidable(options: list[Any], root: dict[str, Any]) -> bool:
-    """Whether two options that pass really both fit: a keyword that we skip might tell them apart."""
-    text = json.dumps(options)
-    text = json.dumps(root) if '"$ref":' in text else text
-    skipped = ("pattern", "patternProperties", "propertyNames", "format", "not", "if", "contains")
-    return not any(f'"{keyword}":' in text for keyword in skipped)
 
 
 def _unmet(schema: dict[str, Any], value: Any) -> Iterator[str]:

@@ -73,7 +73,8 @@ class Scope:
 
     def _enclosing(self) -> dict[str, Any]:
         """Names from the classes and functions around the owner, as far as they can still be found."""
-        owner, found = self.owner, {}
+        owner = self.owner
+        found: dict[str, Any] = {}
         around = getattr(owner, "__qualname__", "").split(".")[:-1]
         frame: FrameType | None = sys._getframe() if around else None
         while frame:

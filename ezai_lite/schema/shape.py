@@ -32,7 +32,7 @@ def show(value: Any, limit: int = 80) -> str:
 
 
 class Spot:
-    """A place in the value being converted. Where it is `loose`, text may stand for the JSON that it holds."""
+    """A place in the value being converted. If `loose`, text may stand for the JSON that it holds."""
 
     __slots__ = ("loose", "path", "tried")
 
@@ -75,7 +75,7 @@ class Spot:
         return self.tried[key]
 
     def take(self, value: Any, fits: Callable[[Any], bool], expected: str) -> Any:
-        """`value` if it fits, or else the JSON inside it if that does: models often quote lists and numbers."""
+        """`value` if it fits, or else the JSON inside it: models often quote lists and numbers."""
         if fits(value):
             return value
         if self.loose and isinstance(value, str):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Set, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from enum import Enum
 from typing import Any
 
@@ -55,12 +55,12 @@ class _Walk:
             return self.mapping(value)
         if isinstance(value, str) or not isinstance(value, Iterable):
             return self.visit(value)
-        items = []
+        items: list[Any] = []
         for item in value:
             if self.items_left <= 0:
                 return [*items, _CUT]
             items.append(self.visit(item))
-        if isinstance(value, Set) and not hasattr(value, "mapping"):  # sets differ in order between processes
+        if isinstance(value, (set, frozenset)):  # their order differs between processes
             items.sort(key=lambda item: (0, item) if isinstance(item, (int, float)) else (1, str(item)))
         return items
 
@@ -94,7 +94,7 @@ def _simplify(value: Any) -> Any:
         if hasattr(kind, method):
             return getattr(value, method)()
     if isinstance(value, Iterator) or (isinstance(value, Iterable) and isinstance(value, Sized)):
-        return dict(value) if hasattr(kind, "keys") and not isinstance(value, Mapping) else value  # type: ignore[arg-type]
+        return dict(value) if hasattr(kind, "keys") and not isinstance(value, Mapping) else value
     if isinstance(value, BaseException):
         return f"{kind.__name__}: {value}"
     text = str(value)

@@ -28,19 +28,17 @@ class Arguments:
         self._visible = [each for each in signature.named if each not in self._contexts]
         self._hidden = signature.fixed | {each.name for each in self._contexts if each.kind != POSITIONAL}
         self._defaults = {each.name: each.default for each in self._visible if each.default is not REQUIRED}
-        self._flattened = ""
+        self.flattened = ""  # the parameter whose fields are the arguments, if any
         if schema is not None:
             self.shape = self._ready(schema)
         else:
             self.shape = self._flat(notes) if flatten else self._derived(notes)
         properties = self.shape.schema.get("properties")
         self.names = [*properties] if isinstance(properties, dict) else []
-        if schema is not None:
-            stated = {key: properties[key] for key in self.names if isinstance(properties[key], dict)}  # type: ignore[index]
-            self._defaults = {
-                **{key: each["default"] for key, each in stated.items() if "default" in each},
-                **self._defaults,
-            }
+        for name in self.names:
+            stated = self.shape.schema["properties"][name]
+            if isinstance(stated, dict) and "default" in stated:
+                self._defaults.setdefault(name, stated["default"])
 
     def _is_context(self, annotation: Any) -> bool:
         try:
@@ -82,7 +80,7 @@ class Arguments:
             describer, only = Describer(), self._visible[0]
             shape = describer.finish(describer.field(only.name, only.annotation, self._signature.scope, None))
             if "properties" in shape.schema:
-                self._flattened = only.name
+                self.flattened = only.name
                 for name in notes.keys() & shape.schema["properties"].keys():
                     shape.schema["properties"][name].setdefault("description", notes[name])
                 return shape
@@ -90,8 +88,8 @@ class Arguments:
 
     def bind(self, args: dict[str, Any]) -> dict[str, Any]:
         bound = self.shape.convert(args)
-        if self._flattened:
-            return {self._flattened: bound}
+        if self.flattened:
+            return {self.flattened: bound}
         # A ready schema, or **kwargs, may let through names that the function must not or cannot get.
         takes = (
             None if self._signature.of_kind(STAR_STAR) else {each.name for each in self._signature.parameters}
@@ -107,9 +105,9 @@ class Arguments:
 
     def in_full(self, bound: dict[str, Any]) -> dict[str, Any]:
         """The arguments under the model's names for them, with defaults filled in."""
-        if not self._flattened:
+        if not self.flattened:
             return {**self._defaults, **bound}
-        whole = bound[self._flattened]
+        whole = bound[self.flattened]
         return (
             dict(whole)
             if isinstance(whole, dict)

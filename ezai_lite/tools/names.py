@@ -1,4 +1,4 @@
-"""Tool names that every vendor accepts: up to 64 ASCII letters, digits, `_` or `-`, led by a letter or `_`."""
+"""Names that every vendor accepts: up to 64 ASCII letters, digits, `_` or `-`, led by a letter or `_`."""
 
 from __future__ import annotations
 

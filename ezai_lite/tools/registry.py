@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from ..core.errors import ConfigError
-from .tool import Tool, as_tool
+from .definition import Tool, as_tool
 
 _Added = TypeVar("_Added", bound="Tool | Callable[..., Any]")
 

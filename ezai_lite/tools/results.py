@@ -12,7 +12,7 @@ MAX_RESULT_CHARS = 100_000
 
 
 def render(value: Any, max_chars: int | None = None) -> tuple[str | File, ...]:
-    """Text stays text, Files are read, and all else becomes JSON. `max_chars` bounds all the text together."""
+    """Text stays text, Files are read, and all else becomes JSON. `max_chars` bounds the text in all."""
     limit = MAX_RESULT_CHARS if max_chars is None else max_chars
     mixed = isinstance(value, (list, tuple)) and any(isinstance(item, File) for item in value)
     parts: list[str | File] = []

@@ -92,12 +92,12 @@ class Tool(ToolSpec):
                     raise ConfigError(f"{option} takes a positive {kinds[-1].__name__}, not {value!r:.80}")
             if self.timeout_s is not None and not self.parallel:
                 raise ConfigError(
-                    "with parallel=False it runs on the caller's thread, which cannot time out; drop timeout_s"
+                    "parallel=False runs it on the caller's thread, which cannot time out; drop timeout_s"
                 )
             if not isinstance(self.needs_approval, bool):
                 from .approval import adapt
 
-                self._predicate = adapt(self.needs_approval, self._arguments.names)
+                self._predicate = adapt(self.needs_approval, self._arguments)
         except ConfigError as error:
             raise ConfigError(f"tool {self.name!r}: {error}") from None
 
@@ -109,7 +109,7 @@ class Tool(ToolSpec):
         if isinstance(self.needs_approval, bool):
             return self.needs_approval
         try:
-            return bool(self._predicate(self._arguments.in_full(bound)))
+            return bool(self._predicate(bound))
         except Exception:
             log.exception("needs_approval of tool %r raised, so the call waits for approval", self.name)
             return True
@@ -150,7 +150,7 @@ def _identity(layers: list[Any]) -> tuple[str, str]:
 
 
 class _Mark(NamedTuple):
-    """What `@tool` leaves on a function. `scope` keeps local classes findable after their function returns."""
+    """What `@tool` leaves on a function. `scope` remembers local classes after their function returns."""
 
     options: dict[str, Any]
     scope: Scope
@@ -214,7 +214,7 @@ def tool(function: Any = None, /, **options: Any) -> Any:
         raise ConfigError(f"@tool takes a function, not {function!r:.80}; options go by keyword, as in name=")
 
     # A new function, so that marking one function twice cannot change the first tool's options.
-    @functools.wraps(function)
+    @functools.wraps(function, updated=["__dict__"] if isinstance(function, FunctionType) else [])
     def marked(*args: Any, **keywords: Any) -> Any:
         return function(*args, **keywords)
 

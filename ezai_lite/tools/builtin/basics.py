@@ -1,0 +1,33 @@
+"""What a model cannot know or tends to get wrong: the time, and sums."""
+
+from __future__ import annotations
+
+import datetime
+import zoneinfo
+from decimal import Decimal
+
+from ...core.errors import ToolError
+from ..definition import tool
+
+
+@tool(idempotent=True)
+def current_time(timezone: str = "UTC") -> str:
+    """The current date and time, in ISO 8601.
+
+    Args:
+        timezone: An IANA name such as Europe/Paris.
+    """
+    try:
+        # Windows has no zone database until `tzdata` is installed, and UTC needs none.
+        zone = datetime.timezone.utc if timezone.upper() in ("UTC", "") else zoneinfo.ZoneInfo(timezone)
+    except (KeyError, ValueError, OSError):
+        raise ToolError(f"no time zone {timezone!r:.80}; use UTC or an IANA name like Europe/Paris") from None
+    return datetime.datetime.now(zone).isoformat(timespec="seconds")
+
+
+@tool(idempotent=True)
+def add(a: int | float, b: int | float) -> int | float:
+    """Add two numbers."""
+    if isinstance(a, int) and isinstance(b, int):
+        return a + b
+    return float(Decimal(str(a)) + Decimal(str(b)))  # 0.1 + 0.2 is 0.3
