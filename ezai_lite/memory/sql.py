@@ -24,7 +24,7 @@ from .store import Put, Store
 T = TypeVar("T")
 S = TypeVar("S", bound="SQLStore")
 
-MAX_NAME_BYTES = 1300  # a space and a key must fit in one PostgreSQL index entry of 2,704 bytes
+MAX_NAME_BYTES = 2600  # of a log, or a space and a key together; a PostgreSQL index entry holds 2,704
 
 # A database's version is the number of these that it has had. Add to the end; never edit one.
 MIGRATIONS = [
@@ -260,11 +260,11 @@ def _decode(data: bytes) -> str:
         raise StoreError("the store holds a value that it did not write; restore it from a backup") from None
 
 
-def _name(text: str) -> bytes:
-    name = _encode(text)
-    if len(name) > MAX_NAME_BYTES:
+def _name(text: str, space: str = "") -> bytes:
+    name, room = _encode(text), MAX_NAME_BYTES - len(_encode(space))
+    if len(name) > room:
         raise StoreError(
-            f"the id or key {text[:40]!r}... takes {len(name)} bytes; shorten it to {MAX_NAME_BYTES} at most"
+            f"the id or key {text[:40]!r}... takes {len(name)} bytes; a store has room for {room}"
         )
     return name
 
@@ -274,7 +274,7 @@ def _changes(puts: Sequence[Put]) -> list[tuple[Any, ...]]:
     statements: list[tuple[Any, ...]] = [
         (_UNSET, _encode(space), _encode(key))
         if value is None
-        else (_SET, _name(space), _name(key), _encode(value))
+        else (_SET, _name(space), _name(key, space), _encode(value))
         for space, key, value in puts
     ]
     return sorted(statements, key=lambda statement: statement[1:3])

@@ -64,11 +64,12 @@ def test_any_string_is_a_name_a_key_or_a_record(store):
 
 
 def test_names_have_one_limit_and_records_can_be_large(store):
-    longest, large = os.urandom(650).hex(), "é" * 2_000_000
-    store.append(longest, 0, [large], [(longest, longest, large)])
-    assert (store.read(longest), store.items(longest)) == ([large], [(longest, large)])
-    with pytest.raises(StoreError, match="1301 bytes; shorten it to 1300"):
-        store.append("a", 0, ["x"], [("s", longest + "!", "v")])
+    longest, large = os.urandom(1300).hex(), "é" * 2_000_000
+    space, key = longest[:1299], longest[1299:]
+    store.append(longest, 0, [large], [(space, key, large)])
+    assert (store.read(longest), store.items(space)) == ([large], [(key, large)])
+    with pytest.raises(StoreError, match="2600 bytes; a store has room for 2599"):
+        store.append("a", 0, ["x"], [("s", longest, "v")])
     with pytest.raises(StoreError, match="not int"):
         store.append(7, 0, ["x"])
     with store.claim(longest * 100):
