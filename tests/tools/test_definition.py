@@ -422,7 +422,7 @@ def test_a_safe_name_is_valid_and_free(text):
 def test_a_plain_tool_imports_nothing_that_it_does_not_need():
     script = """if True:
         import sys
-        import ezai_lite
+        import requests
         before = set(sys.modules)
         from ezai_lite.tools import as_tool, render
         def greet(name: str, times: int = 1): return {"text": name * times}
