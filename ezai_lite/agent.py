@@ -178,7 +178,7 @@ class Agent:
         hooks: Iterable[Hook] = (),
         cancel: Flag | None = None,
     ) -> Result:
-        """Go on with a run that paused, stopped, failed or lost its process. `user_id` confines it to that user."""
+        """Go on with a run that paused, stopped, failed or lost its process. `user_id` confines it."""
         verdicts = {"approve": approve, "deny": deny, "retry": retry, "results": results}
         return _last_result(
             self._resume(Tree(self.store, deps), run, verdicts, user_id, limits, hooks, cancel)
@@ -238,7 +238,7 @@ class Agent:
         return Run(self, state, tree, hooks=_functions("hooks", hooks), limits=given, cancel=cancel)
 
     def choose_model(self, parent: tuple[Provider, Model] | None = None) -> tuple[Provider, Model]:
-        """The provider and model that this agent runs on, alone or under `parent`. Kept, with its connections."""
+        """The provider and model that this agent runs on, alone or under `parent`. The choice is kept."""
         key = parent and (id(parent[0]), parent[1].id)
         if parent and self.model is None and self.provider is None:
             return parent
@@ -290,7 +290,8 @@ class Agent:
         super().__setattr__(name, value)
 
     def __repr__(self) -> str:
-        return f"Agent(name={self.name!r}, model={getattr(self.model, 'id', self.model)!r}, tools={list(self.toolbox)})"
+        model = getattr(self.model, "id", self.model)
+        return f"Agent(name={self.name!r}, model={model!r}, tools={list(self.toolbox)})"
 
 
 def _last_result(events: Events) -> Result:

@@ -13,7 +13,7 @@ Instructions = Union[Content, "Markdown", Callable[[RunContext], Union[Content, 
 
 
 class Markdown:
-    """`Markdown().section("role", "You book meetings.")`. Each call gives a new one, so a base can be shared."""
+    """`Markdown().section("role", "You book meetings.")`. Each call gives a new Markdown."""
 
     def __init__(self, sections: Sequence[tuple[str, Sequence[Instructions]]] = ()) -> None:
         self._sections = tuple(sections)

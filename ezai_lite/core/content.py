@@ -29,7 +29,7 @@ _SIGNATURES = {
 
 
 class File:
-    """An image, a PDF or UTF-8 text. A path is read when a request is first built; a URL is the vendor's to fetch."""
+    """An image, a PDF or UTF-8 text. A path is read when first needed; a URL is the vendor's to fetch."""
 
     __slots__ = ("data", "media_type", "name", "path", "url")
 

@@ -46,7 +46,7 @@ def encode(record: Record) -> Record:
 def decode(saved: Record) -> Record:
     if saved.get("version", VERSION) > VERSION:
         raise StoreError(
-            f"this run was saved in format {saved['version']}, and this release reads up to {VERSION}; upgrade it"
+            f"this run is in format {saved['version']}; upgrade this release, which reads up to {VERSION}"
         )
     record = dict(saved)
     if "message" in saved:

@@ -12,7 +12,7 @@ from .state import RunState
 
 
 class Call(NamedTuple):
-    """A finished call. `output` is the text that the model got; `error` is that text too if the call failed."""
+    """A finished call. `output` is the text that the model got; so is `error`, if the call failed."""
 
     id: str
     name: str

@@ -49,7 +49,7 @@ class Store(Protocol):
         """The keys that start with `prefix`, with their values, in code point order."""
 
     def session(self, id: str, *, user_id: str | None = _ANYONE) -> Session:
-        """A conversation. Name the user whenever a request chose `id`; left out, it is whoever has that id."""
+        """A conversation. Name the user if a request chose `id`; left out, it is whoever has that id."""
         if user_id is _ANYONE:
             return find_session(self, to_id("id", id))
         return Session(self, to_id("id", id), to_id("user_id", user_id))
@@ -73,5 +73,5 @@ class Store(Protocol):
         return list_runs(self, status, to_id("user_id", user_id), to_id("session_id", session_id), limit)
 
     def result(self, run_id: str, *, user_id: str | None = None) -> Result | None:
-        """One run as it stands, without its session's earlier messages. `None` if unknown or another user's."""
+        """One run, without its session's earlier messages. `None` if unknown or another user's."""
         return find_result(self, to_id("run_id", run_id), to_id("user_id", user_id))

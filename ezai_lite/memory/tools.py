@@ -1,4 +1,4 @@
-"""Tools that let the model edit the current user's memory. All of it enters every prompt, hence the limits."""
+"""Tools that let the model edit the current user's memory. It enters every prompt, hence the limits."""
 
 from __future__ import annotations
 

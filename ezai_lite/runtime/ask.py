@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 from ..core.completion import Completion, Request
 from ..core.errors import ContextOverflow, GuardrailTripped, LimitExceeded, OutputError, Refused
 from ..core.events import Event, LLMDone, LLMStart, TextDelta
-from ..core.messages import Message
+from ..core.messages import Message, ToolCall
 from ..core.records import Record
+from ..providers.history import with_unique_ids
 from .purchase import Purchase
 
 if TYPE_CHECKING:
@@ -95,8 +96,8 @@ def _judge(run: Run, completion: Completion, records: list[Record]) -> Message:
     if cut and not reply.tool_calls:
         if not reply.text:
             raise LimitExceeded(
-                "the output limit was used up before any text, most likely by reasoning; raise max_tokens or the "
-                "run's budget, or lower the reasoning effort",
+                "the output limit was used up before any text, most likely by reasoning; "
+                "raise max_tokens or the run's budget, or lower the reasoning effort",
                 limit="max_tokens",
                 run_id=run.id,
             )
@@ -106,7 +107,8 @@ def _judge(run: Run, completion: Completion, records: list[Record]) -> Message:
         records.append({"type": "partial", "text": reply.text})
         return reply
 
-    new = reply = _with_unique_ids(run, reply).replace(tokens=completion.usage.total)
+    calls = with_unique_ids(_plain_ids(reply), run.state.call_ids)
+    new = reply = reply.replace(tool_calls=calls, tokens=completion.usage.total)
     if run.partial:
         reply, run.partial = reply.replace(content=run.partial + reply.text, state=None), ""
     if setup.output and not cut and (answer := setup.output.as_answer(reply)) is not reply:
@@ -124,18 +126,9 @@ def _judge(run: Run, completion: Completion, records: list[Record]) -> Message:
     return new
 
 
-def _with_unique_ids(run: Run, reply: Message) -> Message:
-    """Give a new id to each call whose own is empty or was used before. Ids are also parts of pending ids."""
-    taken, calls = run.state.call_ids, []
-    fresh: set[str] = set()
-    for call in reply.tool_calls:
-        id, count = call.id, len(taken)
-        while not id or id in taken or id in fresh or len(id) > 1024 or "#" in id or "/" in id:
-            count += 1
-            id = f"call_{count:04}"
-        fresh.add(id)
-        calls.append(call if id == call.id else call._replace(id=id))
-    return reply if tuple(calls) == reply.tool_calls else reply.replace(tool_calls=calls)
+def _plain_ids(reply: Message) -> list[ToolCall]:
+    """The reply's calls, without any id that could be mistaken for a pending id, which is made from it."""
+    return [c._replace(id="") if "#" in c.id or "/" in c.id else c for c in reply.tool_calls]
 
 
 def _guarded(run: Run, answer: Message) -> Message:

@@ -1,7 +1,7 @@
 """Limits are checked before a model call, against the journals of every run that shares them.
 
 Under a token or dollar limit, a call first journals the most that it can spend. That reservation counts in
-full until the call reports its usage, so parallel delegates, cut streams and killed processes cannot overspend.
+full until the call reports its usage, so parallel delegates, cut streams and kills cannot overspend.
 """
 
 from __future__ import annotations

@@ -10,7 +10,7 @@ DEFAULT_MAX_TURNS = 20
 
 
 class Limits:
-    """A limit that you set covers the run, its delegates and its earlier resumes; `timeout_s` covers one call.
+    """A limit covers the run, its delegates and its earlier resumes; `timeout_s` covers one invocation.
 
     Without `max_turns`, the run and each of its delegates may take 20 turns of their own.
     """

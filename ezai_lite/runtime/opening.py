@@ -1,4 +1,4 @@
-"""The ways into the loop: a new input, or a run to go on with. Each loads the state and commits its first record."""
+"""The ways into the loop. Each loads the run's state, and commits this invocation's first record."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class NewInput:
         asked = [_digest(self.parts), tree.session_id, tree.user_id, run.lineup[0].name, None]
         if asked != [start[key] for key in ("digest", "session_id", "user_id", "agent", "parent_run_id")]:
             raise ConfigError(
-                f"run {run.id!r} exists with another input, session, user or agent; give this one a new run_id"
+                f"run {run.id!r} exists with another input, session, user or agent; use a new run_id"
             )
         tree.trigger = start["trigger"]
         return can_go_on(run.state)
@@ -152,7 +152,7 @@ def _lasting(limits: dict[str, Any]) -> dict[str, Any]:
 
 
 def _digest(parts: Sequence[Part]) -> str:
-    """Tells a redelivered input from another one, without reading references or keeping what guardrails remove."""
+    """Tells a redelivered input from another, without reading references or keeping the text."""
     import hashlib
 
     named = [

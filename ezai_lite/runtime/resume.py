@@ -36,7 +36,8 @@ class Resume:
             for id, detail in _entries(verdict, given):
                 if self.asked.get(id, {}).get("verdict", verdict) != verdict:
                     raise ConfigError(f"{id!r} is in both {self.asked[id]['verdict']} and {verdict}")
-                self.asked[id] = decision = {"verdict": verdict}
+                decision: Record = {"verdict": verdict}
+                self.asked[id] = decision
                 if verdict == "results":
                     decision["outcome"] = Message("tool", render(detail, max_result_chars)).to_dict()
                 elif verdict == "deny" and detail:

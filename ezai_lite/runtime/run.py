@@ -92,7 +92,7 @@ class Run:
         self.stop = cancel if isinstance(cancel, Stop) else Stop(None, cancel)
         self.streams = tree.streaming and (parent is None or tree.nested)
         self.asides: deque[Event] = deque()  # events that arose where the loop could not yield them
-        self.spans = SpanTree(parent.spans if parent else None)
+        self.spans: SpanTree = SpanTree(parent.spans if parent else None)
         self.partial = (
             ""  # a cut reply so far; unlike the state's, it includes text that guardrails have not seen
         )
@@ -192,7 +192,7 @@ class Run:
     def commit(self, *records: Record, happened: bool = False) -> None:
         """Store the records, and only then let them change the state. Any thread may call this.
 
-        Records of what has `happened` (money spent, a tool's result) survive a failed write, and go with the next.
+        What has `happened` (money spent, a tool's result) survives a failed write, and goes with the next.
         """
         with self.tree.lock:
             if self.closed:

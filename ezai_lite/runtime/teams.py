@@ -116,7 +116,7 @@ def _before_this_reply(parent: Run) -> list[Message]:
 
 
 def _ends_the_parent(error: EzaiError, child: Run) -> bool:
-    """Whether a delegate's error is one to resume from, rather than one for the parent's model to work around.
+    """Whether a delegate's error is one to resume from, not one for the parent's model to work around.
 
     A model that heard of an outage might delegate again, and so repeat what the first delegate had done.
     """

@@ -48,9 +48,8 @@ class ScriptedProvider:
         with self._lock:
             self.requests.append(request)
             if not (self._always or self._steps):
-                raise AssertionError(
-                    f"the script has no step for request {len(self.requests)}, after {request.messages[-1]!r:.200}"
-                )
+                last = f"{request.messages[-1]!r:.200}"
+                raise AssertionError(f"the script has no step for request {len(self.requests)}, after {last}")
             step = self._always or self._steps.popleft()
         reply = step(request) if callable(step) else step
         if isinstance(reply, BaseException):
