@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ..core.completion import Completion, Delta, Request
+from ..core.lazy import lazy_exports
 from .choice import Provider, resolve
 
 if TYPE_CHECKING:
@@ -15,6 +15,18 @@ if TYPE_CHECKING:
     from .gemini import Gemini
     from .ollama import Ollama
     from .openai import XAI, OpenAI, OpenRouter
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            ".anthropic": "Anthropic",
+            ".embeddings": "Embeddings",
+            ".fallback": "Fallback",
+            ".gemini": "Gemini",
+            ".ollama": "Ollama",
+            ".openai": "OpenAI OpenRouter XAI",
+        },
+    )
 
 __all__ = [
     "XAI",
@@ -31,11 +43,3 @@ __all__ = [
     "Request",
     "resolve",
 ]
-
-if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Any:
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        module = "openai" if name in ("OpenRouter", "XAI") else name.lower()
-        return getattr(import_module(f".{module}", __name__), name)

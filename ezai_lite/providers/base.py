@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Generator, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, ClassVar
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import urlsplit
 
 from .. import models
@@ -22,7 +24,7 @@ from ..core.version import __version__
 from ..models import Model
 from ..transport.client import Blocks, Transport
 from .choice import VENDORS, priced
-from .codec import Codec, Encoded
+from .codec import Codec, Encoded, to_bytes
 from .reply import GARBLED, Reply, Reported, decoder
 
 if TYPE_CHECKING:
@@ -75,7 +77,7 @@ class HTTPProvider:
         self.max_retries = max_retries
         base_url = (base_url or os.environ.get(f"{self.name.upper()}_BASE_URL") or self.home).strip()
         self._hostname = _hostname(base_url)
-        self.official = self._hostname.endswith(_hostname(self.home))  # regional hosts add a prefix
+        self.official = f".{self._hostname}".endswith(f".{_hostname(self.home)}")  # or a regional host
         key = self._key(api_key)
         self._keyless = not key
         self._needs_key = self.official and session is None
@@ -103,9 +105,20 @@ class HTTPProvider:
         self, texts: Sequence[str], model: str | Model | None = None, *, dimensions: int | None = None
     ) -> Embeddings:
         """One vector for each text, in as many requests as the vendor's limits need."""
-        from .embeddings import embed
+        from .embeddings import batches, decoded, format_of, joined
 
-        return embed(self, texts, model, dimensions)
+        format = format_of(self.name)
+        self.check_key()
+        known, parts = priced(model or format.default_model, self.name), []
+        for batch in batches(texts, format.batch_size):
+            path, body = format.request(known, batch, dimensions)
+            read = partial(decoded, format, expected=len(batch), model=known)
+            parts.append(self._fetch(path, to_bytes(body), read))
+        return joined(parts, known)
+
+    def describe(self, model: str | Model) -> Model:
+        """What is known of a model when this provider serves it."""
+        return priced(model, self.name)
 
     def native_output(self, model: Model, with_tools: bool) -> bool:
         return model.has("structured_output_with_tools" if with_tools else "structured_output")
@@ -141,7 +154,7 @@ class HTTPProvider:
 
     def _reply(self, request: Request, stream: bool) -> Replying:
         self.check_key()
-        model = priced(request.model, self.name)
+        model = self.describe(request.model)
         encoded = self._codec.encode(request, model, stream)
         stop = Stop(request.deadline, request.cancel)
         failures: list[ProviderError] = []
@@ -164,6 +177,20 @@ class HTTPProvider:
             cost = model.cost(reply.usage)
         return Completion(message, finish, reply.usage or Usage(), cost, model, reply.refusal)
 
+    def _fetch(self, path: str, body: bytes, read: Callable[[Any], Embeddings]) -> Embeddings:
+        failures: list[ProviderError] = []
+        while True:
+            text = ""
+            try:
+                with closing(self._transport.post(path, body, Stop())[1]) as blocks:
+                    text = self._transport.read(blocks)
+                return read(decoder.decode(text))
+            except (Reported, *GARBLED) as error:
+                failures.append(self._unreadable(error, text))
+            except ProviderError as error:
+                failures.append(error)
+            self._wait(failures, Stop())
+
     def _wait(self, failures: list[ProviderError], stop: Stop, request: Request | None = None) -> None:
         from ..transport.retry import wait_or_raise
 
@@ -183,7 +210,7 @@ class HTTPProvider:
                 yield from self._follow(blocks, reply, stream)
                 self._transport.linger(response, blocks, stop)
                 return reply.result(encoded.stamp, turn)
-            reply.source = self._transport.read(blocks).decode("utf-8-sig", "replace")
+            reply.source = self._transport.read(blocks)
             reply.read(decoder.decode(reply.source))
             result = reply.result(encoded.stamp, turn)
         except (Reported, *GARBLED) as error:
@@ -201,7 +228,12 @@ class HTTPProvider:
         parser, deltas, parse = Lines() if reply.lines else Events(), reply.deltas, decoder.raw_decode
         quiet_since = 0.0
         while not reply.ended:
-            block = next(blocks, None)
+            try:
+                block = next(blocks, None)
+            except ProviderError:
+                if reply.finish:  # only the marker, and perhaps the usage, is lost
+                    return
+                raise
             events = parser.close() if block is None else parser.feed(block)
             if not events:
                 quiet_since = quiet_since or time.monotonic()

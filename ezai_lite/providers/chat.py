@@ -11,7 +11,7 @@ from ..core.content import File
 from ..core.messages import Message
 from ..models import Model
 from .codec import JSON, Codec, data_url, declared, present, short_id, to_json
-from .reply import Reply, Reported
+from .reply import Reply, Reported, failed
 
 MAX_ID_CHARS = 40
 _FINISHES = {"length": "length", "model_length": "length", "content_filter": "content_filter"}
@@ -47,7 +47,7 @@ class ChatReply(Reply):
                 self._read_delta(delta)
             if reason := choice.get("finish_reason"):
                 if reason == "error":
-                    self.fail((choice.get("error") or {}).get("message") or reason)
+                    raise Reported if choice.get("error") else failed(reason)
                 self.finish = _FINISHES.get(reason, self.finish or "stop")
 
     def settle(self) -> None:
@@ -79,18 +79,20 @@ class ChatReply(Reply):
     def _read_call(self, fragment: JSON) -> None:
         function = fragment.get("function") or {}
         id, name, index = fragment.get("id"), function.get("name"), fragment.get("index")
-        draft = self._by_index.get(index)
+        draft, arguments = self._by_index.get(index), function.get("arguments")
         if draft and id and draft["id"] and id != draft["id"]:
             # Some servers give every call the same index, or none; then only the id tells them apart.
             known = (d for d in self._drafts if d["id"] == id and d["index"] == index)
             draft = next(known, None if name else draft)
-        if draft is None or (name and _starts_another(draft, name, function.get("arguments"))):
+        if draft is None or (name and _starts_another(draft, name, arguments)):
+            if draft and id and (id, name, [arguments]) == (draft["id"], draft["name"], draft["arguments"]):
+                return  # the whole call over again, which must not run twice
             draft = {"id": id, "name": name, "index": index, "arguments": []}
             self._drafts.append(draft)
         self._by_index[index] = draft
         draft.update(id=draft["id"] or id, name=draft["name"] or name)
-        if function.get("arguments") not in (None, ""):
-            draft["arguments"].append(function["arguments"])
+        if arguments not in (None, ""):
+            draft["arguments"].append(arguments)
         if fragment.get("extra_content"):
             draft["extra_content"] = fragment["extra_content"]
 

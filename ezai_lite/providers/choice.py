@@ -63,6 +63,8 @@ def resolve(
         provider.check_key()
     if model is None or hasattr(provider, "entries"):
         model = getattr(provider, "default_model", None) or "model"
+    if hasattr(provider, "describe"):
+        return provider, provider.describe(model)
     return provider, priced(model, getattr(provider, "name", ""))
 
 

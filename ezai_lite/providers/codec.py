@@ -87,10 +87,11 @@ class Codec:
             tools = self.tool_list(
                 [spec.cache.get(self.origin) or self._tool(spec) for spec in request.tools]
             )
-            tools += [_bytes(tool) for tool in body.pop("tools", ())]  # the vendor's own, from `extra`
+            tools += [to_bytes(tool) for tool in body.pop("tools", ())]  # the vendor's own, from `extra`
             stamp: JSON = {"by": self.author(model)}
-            history = self._history(messages, stamp, tools, self.binds(model))
-            pieces = [_bytes(body)[:-1], b"," if body else b""]
+            preamble = [*tools, to_bytes(body.get("system"))] if self.binds(model) else []
+            history = self._history(messages, stamp, preamble)
+            pieces = [to_bytes(body)[:-1], b"," if body else b""]
         except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
             raise ConfigError(f"the settings, tools or history cannot be sent as JSON: {error!r}") from error
         if tools:
@@ -113,12 +114,12 @@ class Codec:
                 raise ConfigError(f"{self.origin} does not take {file.name} ({how}); send it in another form")
         return messages
 
-    def _history(self, messages: list[Message], stamp: JSON, tools: list[bytes], binds: bool) -> bytes:
+    def _history(self, messages: list[Message], stamp: JSON, preamble: list[bytes]) -> bytes:
         author = stamp["by"]
         if not self.files_in_results and [m for m in messages if m.cache[READY]]:
             messages = list(_lift_files(messages))
-        if binds:
-            wires = self._bound_wires(messages, stamp, tools)
+        if preamble:
+            wires = self._bound_wires(messages, stamp, preamble)
         else:
             wires = [message.cache.get(author) or self._wire(message, author) for message in messages]
         if not self.turns:
@@ -127,10 +128,10 @@ class Codec:
         turns = groupby(parts, lambda part: part[0])
         return b",".join([start + b",".join([wire for _, wire in turn]) + b"]}" for start, turn in turns])
 
-    def _bound_wires(self, messages: list[Message], stamp: JSON, tools: list[bytes]) -> list[bytes]:
+    def _bound_wires(self, messages: list[Message], stamp: JSON, preamble: list[bytes]) -> list[bytes]:
         """Encode for a model whose state is valid only after the very bytes that it first followed."""
         author, wires = stamp["by"], []
-        digest = binascii.crc32(b",".join(tools) + _bytes(instructions(messages)))
+        digest = binascii.crc32(b"".join(preamble))
         for message in messages:
             key = author if not message.state or message.state.get("after") == digest else f"{author} stale"
             wires.append(message.cache.get(key) or self._wire(message, key))
@@ -150,18 +151,18 @@ class Codec:
                 for part in message.content
             ]
             readable = message.replace(content=parts)
-        wire = message.cache[author] = _bytes(self.message(readable, state))[1:-1]
+        wire = message.cache[author] = to_bytes(self.message(readable, state))[1:-1]
         return wire
 
     def _tool(self, spec: ToolSpec) -> bytes:
-        wire = spec.cache[self.origin] = _bytes(self.tool(spec))
+        wire = spec.cache[self.origin] = to_bytes(self.tool(spec))
         return wire
 
 
 _UNSET = Settings()
 
 
-def _bytes(value: Any) -> bytes:
+def to_bytes(value: Any) -> bytes:
     return to_json(value).encode("utf-8", "replace")  # vendors refuse half a surrogate pair, even escaped
 
 
@@ -215,24 +216,23 @@ def short_id(id: str, usable: bool) -> str:
         return id
     import hashlib
 
-    return "call_" + hashlib.sha256(_bytes(id)).hexdigest()[:24]
+    return "call_" + hashlib.sha256(to_bytes(id)).hexdigest()[:24]
 
 
-def laid_out(message: Message, state: JSON) -> list[tuple[JSON, Any]] | None:
-    """The parts that `Reply.keep` noted, each with its piece of the text, its call, or `None` if it is opaque.
+def laid_out(message: Message, state: JSON) -> list[tuple[JSON, Any]]:
+    """The parts that `Reply.keep` noted: each with its text, its call, or `None` if it is opaque.
 
-    Calls pair by position, since their ids may have changed. A message that no longer fits gives `None`.
+    Calls pair by position, as their ids may have changed. If no state fits, text comes before calls.
     """
-    layout, text, calls = state.get("parts"), message.text, list(message.tool_calls)
-    if not layout or sum(size for _, size in layout if isinstance(size, int)) != len(text):
-        return None
-    if sum(slot == "call" for _, slot in layout) != len(calls):
-        return None
-    filled, start = [], 0
+    layout, text, calls = state.get("parts") or (), message.text, list(message.tool_calls)
+    sizes = [slot for _, slot in layout if isinstance(slot, int)]
+    if sum(sizes) != len(text) or sum(slot == "call" for _, slot in layout) != len(calls):
+        return [({}, filling) for filling in (text, *calls) if filling]
+    filled: list[tuple[JSON, Any]] = []
     for part, slot in layout:
         if isinstance(slot, int):
-            filled.append((part, text[start : start + slot]))
-            start += slot
+            filled.append((part, text[:slot]))
+            text = text[slot:]
         else:
             filled.append((part, calls.pop(0) if slot == "call" else None))
     return filled

@@ -64,9 +64,7 @@ def _is_empty(message: Message) -> bool:
 def _repair(messages: Sequence[Message]) -> list[Message]:
     mended: list[Message] = []
     taken: set[str] = set()
-    waiting: dict[
-        str, list[tuple[int, ToolCall]]
-    ] = {}  # by original id: where a result belongs, and its call
+    waiting: dict[str, list[tuple[int, ToolCall]]] = {}  # by original id: each result's place and call
     for message in messages:
         if not isinstance(message, Message):
             kind = type(message).__name__
@@ -91,7 +89,7 @@ def _repair(messages: Sequence[Message]) -> list[Message]:
 
 
 def with_unique_ids(calls: Sequence[ToolCall], taken: set[str], stem: str = "call") -> tuple[ToolCall, ...]:
-    """`calls`, with a new id for each that has none or a `taken` one. All their ids are then added to `taken`."""
+    """`calls`, with a new id for each that has none or a `taken` one. Their ids then join `taken`."""
     renamed, given = [], {call.id for call in calls}
     for call in calls:
         id, count = call.id, len(taken)

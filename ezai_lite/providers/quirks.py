@@ -8,6 +8,9 @@ from .. import models
 from ..core.completion import Settings
 from ..models import Model
 
+# What an effort means to the models that take a number of tokens instead.
+THINKING_TOKENS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576, "max": 24576}
+
 
 def fit(
     settings: Settings, model: Model, with_tools: bool, leave_out: Callable[[Model, str], None]

@@ -1,4 +1,4 @@
-"""What the five wire formats share on the way in: one reply, built from a whole body or from a stream's events.
+"""What the five wire formats share on the way in: one reply, from a whole body or a stream's events.
 
 Readers trust nothing about shapes, and check little either: a wrong type raises one of `GARBLED` somewhere
 before a value can leave, and the provider reports that as an unreadable reply.
@@ -23,6 +23,12 @@ decoder = json.JSONDecoder(parse_constant=lambda _: None, strict=False)
 
 class Reported(Exception):
     """The body or the event being read is the vendor's report of an error."""
+
+
+def failed(reason: str) -> ProviderError:
+    """The vendor gave up on a reply, but may do better if asked again."""
+    message = f"the model's reply failed with {reason!r:.100}"
+    return ProviderError(message, status=200, code=reason[:100], retryable=True, billed=True)
 
 
 class Reply:
@@ -76,7 +82,7 @@ class Reply:
         )
 
     def keep(self, part: dict[str, Any], slot: int | str | None = None) -> None:
-        """Note the next part, to send it back in place: opaque, around `slot` characters, or around a "call"."""
+        """Note the next part, to send back in place: opaque, or around `slot` characters or a "call"."""
         self._layout.append([part, slot])
         if slot is None or part:
             self.state["parts"] = self._layout
@@ -90,11 +96,6 @@ class Reply:
         for key, per_usd in (("cost", 1), ("cost_in_usd_ticks", 1e10)):
             if type(usage.get(key)) in (int, float) and 0 <= usage[key] < 1e18:
                 self.billed_usd = usage[key] / per_usd
-
-    def fail(self, reason: str) -> None:
-        """The vendor gave up on this reply, but may do better if asked again."""
-        message = f"the model's reply failed with {reason!r:.200}"
-        raise ProviderError(message, status=200, code=reason[:100], retryable=True, billed=True)
 
     def result(self, stamp: dict[str, Any], turn: int) -> tuple[Message, str]:
         """The message and its finish. Made-up ids depend only on `turn`, so that a replay repeats them."""

@@ -14,6 +14,7 @@ from .codec import JSON, to_json
 MAX_INLINED_REFS = 1000
 
 _SHAPE = {"type", "properties", "items", "anyOf", "enum", "const", "$defs", "definitions", "description"}
+_NESTED = {"items", "prefixItems", "anyOf", "oneOf", "allOf", "additionalProperties"}
 _UNSAID = {"required", "additionalProperties", "title", "$schema", "$id"}
 _NO_GRAMMAR = {"allOf", "oneOf", "not", "if", "prefixItems", "patternProperties"}
 
@@ -30,9 +31,8 @@ def rewritten(schema: Any, rewrite: Callable[[Any], Any]) -> Any:
     for key, value in schema.items():
         if key in ("properties", "$defs", "definitions"):
             copy[key] = {name: rewrite(inner) for name, inner in value.items()}
-        elif key in ("items", "prefixItems", "anyOf", "oneOf", "allOf", "additionalProperties"):
-            if isinstance(value, (list, dict)):
-                copy[key] = [rewrite(inner) for inner in value] if isinstance(value, list) else rewrite(value)
+        elif key in _NESTED and isinstance(value, (list, dict)):
+            copy[key] = [rewrite(inner) for inner in value] if isinstance(value, list) else rewrite(value)
     return copy
 
 
@@ -48,7 +48,7 @@ def _closed(schema: Any) -> JSON:
     if not isinstance(schema, dict) or schema.keys() & _NO_GRAMMAR:
         raise _Open
     if "$ref" in schema:
-        return bare_refs(rewritten(schema, _closed))
+        return dict(bare_refs(rewritten(schema, _closed)))
     kinds = schema.get("type") or ()
     if not (kinds or schema.keys() & {"anyOf", "enum", "const"}) or (
         "array" in kinds and "items" not in schema

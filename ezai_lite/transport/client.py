@@ -56,13 +56,13 @@ class Transport:
         if response.status_code >= 300:
             from .failures import rejection
 
-            start = b""
+            start = ""
             with contextlib.closing(pieces), contextlib.suppress(ProviderError):
                 start = self.read(pieces, MAX_ERROR_BYTES)
-            raise rejection(self, response.status_code, start.decode("utf-8", "replace"), response.headers)
+            raise rejection(self, response.status_code, start, response.headers)
         return response, pieces
 
-    def read(self, blocks: Blocks, enough: int = MAX_BODY_BYTES) -> bytes:
+    def read(self, blocks: Blocks, enough: int = MAX_BODY_BYTES) -> str:
         """A whole body, or at least its first `enough` bytes."""
         body, began = bytearray(), time.monotonic()
         for block in blocks:
@@ -70,7 +70,7 @@ class Transport:
             if len(body) > enough:
                 break
             self.check_progress(began)
-        return bytes(body)
+        return body.decode("utf-8", "replace").removeprefix("\ufeff")
 
     def check_progress(self, since: float) -> None:
         """Keep-alives satisfy the socket's timeout, but are no answer."""

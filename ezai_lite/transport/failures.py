@@ -29,7 +29,8 @@ _EMPTY_ACCOUNT = (
 )
 _OVERFLOW = (
     r"context_length_exceeded|exceed_context_size_error|maximum (context|prompt) length|prompt (is )?too long"
-    r"|exceeds? (the )?(available |model's )?context (window|length|size|limit)|input token count.{0,40} exceeds"
+    r"|exceeds? (the )?(available |model's )?context (window|length|size|limit)"
+    r"|input token count.{0,40} exceeds"
 )
 # An error inside a 200 has no status of its own, but its code says which it would have had.
 _STATUS_BY_CODE = {
@@ -78,7 +79,7 @@ def rejection(service: Service, status: int, body: str, headers: Mapping[str, st
         retryable = True
     text = _words(details) or body or "(no body)"
     if 300 <= status < 400:
-        text = f"a redirect to {headers.get('location')}, which is not followed; set base_url to the final address"
+        text = f"a redirect to {headers.get('location')}, which is not followed; correct base_url"
     verb = f"answered {status}" if status >= 300 else "failed while answering"
     return kind(
         f"{service.host} {verb}: {quote(service, text)}",
@@ -122,11 +123,10 @@ def _details(body: str) -> dict[str, Any]:
         found = json.loads(body)
     except (ValueError, RecursionError):
         return {}
-    if isinstance(found, list) and found:  # Gemini's compatible endpoint
-        found = found[0]
-    for key in ("response", "error"):
-        if isinstance(found, dict) and isinstance(found.get(key), dict):
-            found = found[key]
+    for step in (0, "choices", 0, "response", "error"):
+        with contextlib.suppress(LookupError, TypeError):
+            if isinstance(found[step], (dict, list)) and not (step == "choices" and "error" in found):
+                found = found[step]
     return found if isinstance(found, dict) else {}
 
 

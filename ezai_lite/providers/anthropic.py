@@ -1,0 +1,272 @@
+"""Anthropic's Messages format. The prompt cache is on unless `extra={"cache_control": None}`."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from typing import Any, ClassVar
+
+from ..core.completion import Completion, Request, ToolSpec
+from ..core.errors import ProviderError
+from ..core.messages import Message, ToolCall
+from ..core.usage import add_costs
+from ..models import Model
+from .base import HTTPProvider, Replying
+from .codec import JSON, Codec, declared, instructions, laid_out, short_id, to_json
+from .history import READY
+from .quirks import THINKING_TOKENS
+from .reply import Reply, Reported, decoder, failed
+
+API_VERSION = "2023-06-01"  # the later one refuses sampling parameters on every model
+DEFAULT_MAX_TOKENS = 16_384
+MIN_THINKING_TOKENS = 1024
+MAX_UNIONS = 16
+MAX_PAUSES = 10
+
+_THOUGHTS = ("thinking", "redacted_thinking")
+_FINISHES = {
+    "max_tokens": "length",
+    "model_context_window_exceeded": "length",
+    "refusal": "refusal",
+    "pause_turn": "pause_turn",
+}
+
+
+class MessagesReply(Reply):
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks: dict[int, tuple[JSON, list[str]]] = {}  # each with the pieces of its text or arguments
+        self._counts: JSON = {}
+
+    def read(self, body: Any) -> None:
+        if body.get("error"):
+            raise Reported
+        for index, block in enumerate(body["content"]):
+            self._open(index, block)
+        self.model_id = body.get("model")
+        self._update(body, body.get("usage"))
+
+    def feed(self, event: Any) -> None:
+        kind = event.get("type")
+        if kind == "content_block_delta":
+            self._extend(*self._blocks[event["index"]], event["delta"])
+        elif kind == "content_block_start":
+            self._open(event["index"], event["content_block"])
+        elif kind == "message_start":
+            self.read({"content": (), **event["message"]})
+        elif kind == "message_delta":
+            self._update(event["delta"], event.get("usage"))
+        elif kind == "message_stop":
+            self.ended = True
+        elif event.get("error"):
+            raise Reported
+
+    def settle(self) -> None:
+        for block, pieces in self._blocks.values():
+            joined = "".join(pieces)
+            if block["type"] == "text":
+                self.keep({}, len(joined))
+            elif block["type"] == "tool_use":
+                self.call(block.get("id"), block.get("name"), joined if pieces else block.get("input"))
+                self.keep({}, "call")
+            elif block["type"] == "thinking":
+                self.keep({**block, "thinking": joined})
+            else:
+                with contextlib.suppress(ValueError):  # a hosted tool's arguments may have been cut
+                    self.keep({**block, "input": decoder.decode(joined)} if joined else block)
+
+    def _open(self, index: int, block: JSON) -> None:
+        self._blocks[index] = block, []
+        if block["type"] in ("text", "thinking"):
+            self._extend(*self._blocks[index], {**block, "type": f"{block['type']}_delta"})
+
+    def _extend(self, block: JSON, pieces: list[str], delta: JSON) -> None:
+        kind = delta.get("type")
+        if kind == "text_delta":
+            pieces.append(delta["text"])
+            self.say(delta["text"])
+        elif kind == "thinking_delta":
+            pieces.append(delta.get("thinking") or "")
+            self.say(pieces[-1], "reasoning")
+        elif kind == "input_json_delta":
+            pieces.append(delta["partial_json"])
+        elif kind == "signature_delta":
+            block["signature"] = (block.get("signature") or "") + delta["signature"]
+
+    def _update(self, ending: JSON, usage: JSON | None) -> None:
+        if reason := ending.get("stop_reason"):
+            if reason == "schema_enforcement_failed":
+                raise failed(reason)
+            self.finish = _FINISHES.get(reason, "stop")
+        if reason == "refusal":
+            self.refusal += (ending.get("stop_details") or {}).get("explanation") or ""
+        if usage:
+            counts = self._counts
+            counts.update({key: value for key, value in usage.items() if value})
+            read, written = (counts.get(f"cache_{kind}_input_tokens", 0) for kind in ("read", "creation"))
+            thinking = counts.get("output_tokens_details", {}).get("thinking_tokens")
+            fresh = counts.get("input_tokens", 0)
+            self.count(fresh + read + written, counts.get("output_tokens"), read, written, thinking)
+
+
+class Messages(Codec):
+    reply = MessagesReply
+    files_in_results = True
+    turns: ClassVar = {
+        "user": b'{"role":"user","content":[',
+        "tool": b'{"role":"user","content":[',
+        "assistant": b'{"role":"assistant","content":[',
+    }
+
+    def path(self, model: Model, stream: bool) -> str:
+        return "/v1/messages"
+
+    def options(self, request: Request, model: Model, stream: bool) -> JSON:
+        settings, system = request.settings, instructions(request.messages)
+        body: JSON = {
+            "model": model.id,
+            "cache_control": {"type": "ephemeral"},
+            "temperature": settings.temperature,
+            "top_p": settings.top_p,
+            "stream": stream or None,
+            **self._thinking(request, model),
+        }
+        if (choice := settings.tool_choice) is not None:
+            kind = {"auto": "auto", "none": "none", "required": "any"}.get(choice)
+            body["tool_choice"] = {"type": kind} if kind else {"type": "tool", "name": choice}
+            if kind not in ("auto", "none") and "budget_tokens" in body.get("thinking", ()):
+                self.leave_out(model, f"tool_choice={choice!r} while reasoning")
+                del body["tool_choice"]
+        if request.output_schema:
+            if schema := _grammar(request.output_schema):
+                body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": schema}
+            else:
+                system += "\n\nAnswer with nothing but JSON that fits this schema: "
+                system += to_json(request.output_schema)
+        return {**body, "system": system if system.strip() else None}
+
+    def message(self, message: Message, state: JSON) -> list[JSON]:
+        if message.role == "assistant":
+            return self._answer(message, state)
+        blocks = [_block(part) for part in message.content if not (isinstance(part, str) and part.isspace())]
+        if message.role != "tool":
+            return blocks
+        result: JSON = {"type": "tool_result", "tool_use_id": _id(message.call_id)}
+        if message.is_error:
+            result.update(is_error=True, content="Failed.")  # an error without words is refused
+        if blocks:
+            result["content"] = blocks if message.files else message.text
+        return [result]
+
+    def _answer(self, message: Message, state: JSON) -> list[JSON]:
+        blocks = []
+        for part, filling in laid_out(message, state):
+            if isinstance(filling, ToolCall):
+                call = {"id": _id(filling.id), "name": filling.name, "input": filling.args or {}}
+                blocks.append({"type": "tool_use", **call})
+            elif filling is not None:
+                blocks += [_block(filling)] if filling.strip() else []
+            elif part["type"] != "thinking" or part.get("signature") or not self.official:
+                blocks.append(part)
+        while len(blocks) > 1 and blocks[-1]["type"] in _THOUGHTS:  # a turn may not end in thought
+            blocks.pop()
+        return blocks
+
+    def tool(self, spec: ToolSpec) -> JSON:
+        return declared(spec, "input_schema")
+
+    def binds(self, model: Model) -> bool:
+        return super().binds(model) or not model.capabilities  # an unknown model is most likely a new one
+
+    def _thinking(self, request: Request, model: Model) -> JSON:
+        """`max_tokens`, which is required, and the reasoning that must fit inside it."""
+        effort, cap = request.settings.reasoning, request.settings.max_tokens
+        most = model.max_output or (4096 if model.id.startswith("claude-3") else DEFAULT_MAX_TOKENS)
+        body: JSON = {"max_tokens": cap or min(most, DEFAULT_MAX_TOKENS)}
+        if effort is None:
+            return body
+        if effort == "none":
+            return {**body, "thinking": {"type": "disabled"}}
+        if not model.has("thinking_budget"):
+            level = "low" if effort == "minimal" else effort
+            return {**body, "thinking": {"type": "adaptive"}, "output_config": {"effort": level}}
+        budget = THINKING_TOKENS.get(effort, 0)
+        cap = cap or min(most, budget + DEFAULT_MAX_TOKENS)
+        if not budget or cap <= MIN_THINKING_TOKENS:
+            self.leave_out(model, f"reasoning={effort!r} with max_tokens={cap}")
+            return body
+        budget = max(MIN_THINKING_TOKENS, budget if budget < cap else cap // 2)
+        return {"max_tokens": cap, "thinking": {"type": "enabled", "budget_tokens": budget}}
+
+
+def _id(id: str) -> str:
+    return short_id(id, re.fullmatch(r"[A-Za-z0-9_-]+", id) is not None)
+
+
+def _block(part: Any) -> JSON:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    inline = {"type": "base64", "media_type": part.media_type, "data": part.base64}
+    kind = "image" if part.media_type.startswith("image/") else "document"
+    return {"type": kind, "source": {"type": "url", "url": part.url} if part.url else inline}
+
+
+def _grammar(schema: JSON) -> JSON | None:
+    """The schema as Anthropic can enforce it: closed, without cycles, and with few unions."""
+    from .schemas import inlined, strict
+
+    flat, whole = inlined(schema)
+    closed = strict(flat) if whole else None
+    unions = len(re.findall(r'"(anyOf|type)":\[', to_json(closed)))
+    return closed if unions <= MAX_UNIONS else None
+
+
+class Anthropic(HTTPProvider):
+    """Anthropic's Claude models."""
+
+    name = "anthropic"
+    default_model = "claude-haiku-5-5"
+    home = "https://api.anthropic.com"
+    key_variables = ("ANTHROPIC_API_KEY",)
+
+    def _headers(self, key: str) -> dict[str, str]:
+        return {"anthropic-version": API_VERSION, **({"x-api-key": key} if key else {})}
+
+    def _codec_class(self) -> type[Codec]:
+        return Messages
+
+    def _reply(self, request: Request, stream: bool) -> Replying:
+        """A turn that a hosted tool paused is sent back as it is, and its parts make one reply."""
+        whole = yield from super()._reply(request, stream)
+        for _ in range(MAX_PAUSES):
+            if whole.finish != "pause_turn":
+                break
+            if whole.message.state:
+                whole.message.cache[READY] = []  # it is worth sending even without text
+            onward = request._replace(messages=[*request.messages, whole.message])
+            try:
+                whole = _joined(whole, (yield from super()._reply(onward, stream)))
+            except ProviderError as error:
+                error.billed = True
+                raise
+        if whole.finish == "pause_turn":
+            raise ProviderError(f"the model's turn was still paused after {MAX_PAUSES} requests", billed=True)
+        return whole
+
+
+def _joined(first: Completion, second: Completion) -> Completion:
+    before, after = first.message, second.message
+    state = {**(after.state or {}), **(before.state or {})}
+    parts = [
+        [part, "call" if isinstance(filling, ToolCall) else None if filling is None else len(filling)]
+        for message in (before, after)
+        for part, filling in laid_out(message, message.state or {})
+    ]
+    message = after.replace(
+        content=before.text + after.text,
+        reasoning=before.reasoning + after.reasoning,
+        state={**state, "parts": parts} if state else None,
+    )
+    return second._replace(
+        message=message, usage=first.usage + second.usage, cost=add_costs(first.cost, second.cost)
+    )

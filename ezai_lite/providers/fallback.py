@@ -1,0 +1,124 @@
+"""Several providers as one. The next is asked on an outage or a rate limit, never once output was seen."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterator
+from typing import Any, Union
+
+from ..core.completion import Completion, Delta, Request
+from ..core.errors import ConfigError, ProviderError, RateLimitError
+from ..core.log import log
+from ..core.stop import Stop
+from ..models import Model
+from .choice import Provider, resolve
+
+Entry = Union[str, Model, Provider, tuple[Union[str, Provider], Union[str, Model]]]
+
+
+class Fallback:
+    """An entry is `"provider:id"`, a Model, a provider, or a `(provider, model)` pair.
+
+    A provider that is made here from a name moves on at once, unless it is the last; an instance first uses
+    up its own `max_retries`. Every request starts from the first entry, and `Request.model` is not used.
+    """
+
+    name = "fallback"
+
+    def __init__(self, *entries: Entry) -> None:
+        if not entries or any(isinstance(entry, list) for entry in entries):
+            raise ConfigError("Fallback takes its models one by one: Fallback('openai:id', 'anthropic:id')")
+        self.entries = entries
+        self._pairs: list[tuple[Any, Model]] = []
+
+    @property
+    def models(self) -> list[Model]:
+        """Every model that might answer."""
+        return [each for provider, model in self._resolved() for each in getattr(provider, "models", [model])]
+
+    @property
+    def default_model(self) -> Model:
+        return self.models[0]
+
+    def native_output(self, model: Model, with_tools: bool) -> bool:
+        return all(
+            hasattr(provider, "native_output") and provider.native_output(own, with_tools)
+            for provider, own in self._resolved()
+        )
+
+    def complete(self, request: Request) -> Completion:
+        completion = next(self._ask(request, False))
+        assert isinstance(completion, Completion)
+        return completion
+
+    def stream(self, request: Request) -> Iterator[Delta | Completion]:
+        return self._ask(request, True)
+
+    def close(self) -> None:
+        for provider, _ in self._pairs:
+            if hasattr(provider, "close"):
+                provider.close()
+
+    def __repr__(self) -> str:
+        return f"Fallback{self.entries!r}"
+
+    def _resolved(self) -> list[tuple[Any, Model]]:
+        """All at once, so that a missing key shows on the first run and not in the first outage."""
+        if not self._pairs:
+            last = len(self.entries) - 1
+            self._pairs = [_pair(entry, index == last) for index, entry in enumerate(self.entries)]
+        return self._pairs
+
+    def _ask(self, request: Request, stream: bool) -> Iterator[Delta | Completion]:
+        pairs = self._resolved()
+        for index, (provider, model) in enumerate(pairs):
+            shown, items = False, _items(provider, request._replace(model=model), stream)
+            try:
+                for item in items:
+                    shown = True
+                    yield _priced(item, model) if isinstance(item, Completion) else item
+                return
+            except ProviderError as error:
+                if (
+                    shown
+                    or index == len(pairs) - 1
+                    or not (error.retryable or isinstance(error, RateLimitError))
+                ):
+                    raise
+                if request.on_retry:
+                    request.on_retry(error, 0.0)
+                log.warning("falling back from %s to %s: %s", model.id, pairs[index + 1][1].id, error)
+            finally:
+                items.close()
+            Stop(request.deadline, request.cancel).check()
+
+
+def _pair(entry: Entry, last: bool) -> tuple[Any, Model]:
+    given: Any
+    if isinstance(entry, (str, Model)):
+        given, model = None, entry
+    elif isinstance(entry, tuple) and len(entry) == 2:
+        given, model = entry
+    else:
+        given, model = entry, None
+    pair: tuple[Any, Model] = resolve(model, given)
+    if pair[0] is not given and not last:
+        pair[0].max_retries = 0
+    return pair
+
+
+def _items(provider: Any, request: Request, stream: bool) -> Generator[Delta | Completion, None, None]:
+    if stream and hasattr(provider, "stream"):
+        yield from provider.stream(request)
+        return
+    completion = provider.complete(request)
+    if stream and completion.text:
+        yield Delta(completion.text)
+    yield completion
+
+
+def _priced(completion: Completion, model: Model) -> Completion:
+    """A custom provider need not say who answered, but then only we know."""
+    if completion.model is not None:
+        return completion
+    cost = model.cost(completion.usage) if completion.cost is None else completion.cost
+    return completion._replace(model=model, cost=cost)

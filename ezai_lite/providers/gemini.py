@@ -1,0 +1,188 @@
+"""Google's Gemini API. A thought signature goes back on the very part that it came on."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+from urllib.parse import quote
+
+from ..core.completion import Request, ToolSpec
+from ..core.content import File
+from ..core.messages import Message, ToolCall
+from ..models import Model
+from .base import HTTPProvider
+from .codec import JSON, Codec, declared, instructions, laid_out, present
+from .quirks import THINKING_TOKENS
+from .reply import Reply, Reported, failed
+
+UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in, for calls that another model made
+
+_LEVELS = {"none": "minimal", "xhigh": "high", "max": "high"}
+_BLOCKED = (
+    "SAFETY",
+    "RECITATION",
+    "BLOCKLIST",
+    "PROHIBITED_CONTENT",
+    "SPII",
+    "ESCALATION",
+    "LANGUAGE",
+    "ARMOR",
+)
+_FAILED = ("MALFORMED_", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "MISSING_THOUGHT_SIGNATURE", "OTHER")
+
+
+class GeminiReply(Reply):
+    def __init__(self) -> None:
+        super().__init__()
+        self._counts: JSON = {}
+        self._unsigned = 0  # characters of plain text since the last part that must be told apart
+
+    def read(self, body: Any) -> None:
+        if not body.keys() & {"candidates", "promptFeedback", "usageMetadata", "error"}:
+            raise KeyError("candidates")
+        self.feed(body)
+
+    def feed(self, event: Any) -> None:
+        if event.get("error"):
+            raise Reported
+        for candidate in event.get("candidates") or ():
+            if not candidate.get("index"):
+                for part in (candidate.get("content") or {}).get("parts") or ():
+                    self._read_part(part)
+                if reason := candidate.get("finishReason"):
+                    self._read_finish(reason)
+        if (event.get("promptFeedback") or {}).get("blockReason"):
+            self.finish = "content_filter"
+        if usage := event.get("usageMetadata"):
+            self._counts = usage
+        self.model_id = event.get("modelVersion") or self.model_id
+
+    def settle(self) -> None:
+        self._end_text()
+        if self._counts:
+            prompt, tools, answer, thoughts, cached = (
+                self._counts.get(f"{kind}TokenCount") or 0
+                for kind in ("prompt", "toolUsePrompt", "candidates", "thoughts", "cachedContent")
+            )
+            self.count(prompt + tools, answer + thoughts, cached, 0, thoughts)
+
+    def _read_part(self, part: JSON) -> None:
+        text, signed = part.get("text"), present(thoughtSignature=part.get("thoughtSignature")) or {}
+        self.say(text, "reasoning" if part.get("thought") else "text")
+        if text is not None and not signed:
+            self._unsigned += 0 if part.get("thought") else len(text)
+            return
+        self._end_text()
+        if call := part.get("functionCall"):
+            self.call(call.get("id"), call.get("name"), call.get("args"))
+            self.keep(signed, "call")
+        elif text is not None and not part.get("thought"):
+            self.keep(signed, len(text))
+        elif part:
+            self.keep(part if part.keys() - {"thought", "thoughtSignature"} else {"text": "", **part})
+
+    def _end_text(self) -> None:
+        if self._unsigned:
+            self.keep({}, self._unsigned)
+        self._unsigned = 0
+
+    def _read_finish(self, reason: str) -> None:
+        if reason.startswith(_FAILED):
+            raise failed(reason)
+        cut = reason in ("MAX_TOKENS", "CONTINUATION")
+        self.finish = "length" if cut else "content_filter" if reason.endswith(_BLOCKED) else "stop"
+
+
+class Contents(Codec):
+    reply = GeminiReply
+    history_key = "contents"
+    turns: ClassVar = {
+        "user": b'{"role":"user","parts":[',
+        "tool": b'{"role": "user","parts":[',  # spelt apart, so that results keep a turn to themselves
+        "assistant": b'{"role":"model","parts":[',
+    }
+
+    def path(self, model: Model, stream: bool) -> str:
+        return f"/{resource(model)}:{'streamGenerateContent?alt=sse' if stream else 'generateContent'}"
+
+    def options(self, request: Request, model: Model, stream: bool) -> JSON:
+        settings, system = request.settings, instructions(request.messages)
+        output: JSON = {}
+        if request.output_schema:
+            from .schemas import bare_refs
+
+            output.update(
+                responseMimeType="application/json", responseJsonSchema=bare_refs(request.output_schema)
+            )
+        body: JSON = {
+            "systemInstruction": {"parts": [{"text": system}]} if system else None,
+            "generationConfig": present(
+                temperature=settings.temperature,
+                topP=settings.top_p,
+                maxOutputTokens=settings.max_tokens,
+                thinkingConfig=settings.reasoning and _thinking(settings.reasoning, model),
+                **output,
+            ),
+        }
+        if (choice := settings.tool_choice) is not None:
+            mode = {"auto": "AUTO", "none": "NONE", "required": "ANY"}.get(choice)
+            config = {"mode": mode} if mode else {"mode": "ANY", "allowedFunctionNames": [choice]}
+            body["toolConfig"] = {"functionCallingConfig": config}
+        return body
+
+    def message(self, message: Message, state: JSON) -> list[JSON]:
+        if message.role == "tool":
+            response = {"error" if message.is_error else "output": message.text}
+            return [{"functionResponse": {"id": message.call_id, "name": message.name, "response": response}}]
+        if message.role != "assistant":
+            return [_part(part) for part in message.content]
+        parts, first_call = [], {"thoughtSignature": UNSIGNED}
+        for part, filling in laid_out(message, state):
+            if isinstance(filling, ToolCall):
+                call = {"id": filling.id, "name": filling.name, "args": filling.args or {}}
+                parts.append({"functionCall": call, **first_call, **part})
+                first_call = {}
+            else:
+                parts.append(part if filling is None else {"text": filling, **part})
+        return parts
+
+    def tool(self, spec: ToolSpec) -> JSON:
+        return declared(spec, "parametersJsonSchema")
+
+    def tool_list(self, tools: list[bytes]) -> list[bytes]:
+        return [b'{"functionDeclarations":[%s]}' % b",".join(tools)] if tools else []
+
+    def takes(self, file: File) -> bool:
+        return super().takes(file) or file.media_type.startswith(("audio/", "video/", "text/"))
+
+
+def resource(model: Model) -> str:
+    return quote(model.id if model.id.startswith(("models/", "tunedModels/")) else f"models/{model.id}")
+
+
+def _thinking(effort: str, model: Model) -> JSON:
+    if model.has("thinking_budget"):
+        return {"thinkingBudget": 0 if effort == "none" else THINKING_TOKENS.get(effort, -1)}
+    return {"thinkingLevel": _LEVELS.get(effort, effort).upper()}
+
+
+def _part(part: Any) -> JSON:
+    if isinstance(part, str):
+        return {"text": part}
+    if part.url:
+        return {"fileData": {"mimeType": part.media_type, "fileUri": part.url}}
+    return {"inlineData": {"mimeType": part.media_type, "data": part.base64}}
+
+
+class Gemini(HTTPProvider):
+    """Google's Gemini models."""
+
+    name = "gemini"
+    default_model = "gemini-3.8-flash"
+    home = "https://generativelanguage.googleapis.com/v1beta"
+    key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+
+    def _headers(self, key: str) -> dict[str, str]:
+        return {"x-goog-api-key": key} if key else {}
+
+    def _codec_class(self) -> type[Codec]:
+        return Contents

@@ -1,0 +1,153 @@
+"""OpenAI's Responses format, used without server-side storage: reasoning travels with us, encrypted."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..core.completion import Request, ToolSpec
+from ..core.messages import Message, ToolCall
+from ..models import Model
+from .codec import JSON, Codec, data_url, declared, laid_out, present, short_id, to_json
+from .quirks import cannot_reason
+from .reply import Reply, Reported
+
+MAX_ID_CHARS = 64
+_DELTAS = {
+    "response.output_text.delta": "text",
+    "response.reasoning_summary_text.delta": "reasoning",
+    "response.reasoning_text.delta": "reasoning",
+}
+
+
+class ResponsesReply(Reply):
+    def __init__(self) -> None:
+        super().__init__()
+        self._items: list[JSON] = []
+
+    def feed(self, event: Any) -> None:
+        kind = event.get("type")
+        if kind in _DELTAS:
+            self.say(event["delta"], _DELTAS[kind])
+        elif kind == "response.output_item.done":
+            self._items.append(event["item"])
+        elif kind in ("error", "response.failed") or event.get("error"):
+            raise Reported
+        elif kind in ("response.completed", "response.incomplete", "response.done"):
+            self.read({"output": None, **event["response"]})
+            self.ended = True
+
+    def read(self, body: Any) -> None:
+        if body.get("error") or body.get("status") in ("failed", "cancelled"):
+            raise Reported
+        if body.get("status") in ("queued", "in_progress"):
+            raise ValueError("the reply is still being made; background mode is not supported")
+        reason = (body.get("incomplete_details") or {}).get("reason")
+        cut = "content_filter" if reason == "content_filter" else "length"
+        self.finish = cut if reason or body.get("status") == "incomplete" else "stop"
+        # Some servers leave the items out of the last event; a cut item may be only there.
+        self._items = max(self._items, body["output"] or [], key=len)
+        self.model_id = body.get("model")
+        if usage := body.get("usage"):
+            cache = usage.get("input_tokens_details") or {}
+            self.count(
+                usage.get("input_tokens"),
+                usage.get("output_tokens"),
+                cache.get("cached_tokens"),
+                cache.get("cache_write_tokens"),
+                (usage.get("output_tokens_details") or {}).get("reasoning_tokens"),
+            )
+            self.charge(usage)
+
+    def settle(self) -> None:
+        streamed = {kind for _, kind in self.deltas}
+        reasoning = [item for item in self._items if item["type"] == "reasoning"]
+        # An id ties an item to the reasoning before it, which can be sent back only with its content.
+        linked = bool(reasoning) and all(item.get("encrypted_content") for item in reasoning)
+        for item in self._items:
+            kept = {key: item[key] for key in (("id", "phase") if linked else ("phase",)) if item.get(key)}
+            if item["type"] == "function_call":
+                self.call(item.get("call_id"), item.get("name"), item.get("arguments"))
+                self.keep(kept, "call")
+            elif item["type"] == "message":
+                parts = item.get("content") or ()
+                text = "".join([part.get("text") or "" for part in parts])
+                self.refusal += "".join([part.get("refusal") or "" for part in parts])
+                self.say("" if "text" in streamed else text)
+                self.keep(kept, len(text))
+            elif linked:
+                self.keep({key: value for key, value in item.items() if value is not None})
+        for item in () if "reasoning" in streamed else reasoning:
+            for part in item.get("summary") or item.get("content") or ():
+                self.say(part.get("text"), "reasoning")
+
+
+class Responses(Codec):
+    reply = ResponsesReply
+    history_key = "input"
+    files_in_results = True
+
+    def path(self, model: Model, stream: bool) -> str:
+        return "/responses"
+
+    def options(self, request: Request, model: Model, stream: bool) -> JSON:
+        settings = request.settings
+        choice: Any = settings.tool_choice
+        if choice not in (None, "auto", "none", "required"):
+            choice = {"type": "function", "name": choice}
+        body = {
+            "model": model.id,
+            "store": False,
+            "include": None if cannot_reason(model) else ["reasoning.encrypted_content"],
+            "temperature": settings.temperature,
+            "top_p": settings.top_p,
+            # OpenAI refuses a cap below 16.
+            "max_output_tokens": settings.max_tokens and max(settings.max_tokens, 16 if self.official else 1),
+            "reasoning": present(effort=settings.reasoning),
+            "tool_choice": choice,
+            "stream": stream or None,
+        }
+        if request.output_schema:
+            from .schemas import openai_format
+
+            body["text"] = {"format": {"type": "json_schema", **openai_format(request.output_schema)}}
+        return body
+
+    def message(self, message: Message, state: JSON) -> list[JSON]:
+        content = [_part(part) for part in message.content] if message.files else message.text
+        if message.role == "tool":
+            return [{"type": "function_call_output", "call_id": _id(message.call_id), "output": content}]
+        if message.role != "assistant":
+            return [{"role": message.role, "content": content}]
+        layout = laid_out(message, state)
+        while layout[-1][1] is None:  # reasoning is refused without the item that followed it
+            layout.pop()
+        return [_item(part, filling) for part, filling in layout if filling != "" or "id" in part]
+
+    def tool(self, spec: ToolSpec) -> JSON:
+        return {"type": "function", **declared(spec, "parameters"), "strict": False}  # the default is true
+
+
+def _id(id: str) -> str:
+    return short_id(id, len(id) <= MAX_ID_CHARS)
+
+
+def _item(part: JSON, filling: str | ToolCall | None) -> JSON:
+    if filling is None:
+        return part
+    if isinstance(filling, ToolCall):
+        call = {"call_id": _id(filling.id), "name": filling.name, "arguments": to_json(filling.args or {})}
+        return {"type": "function_call", **part, **call}
+    if "id" not in part:
+        return {"type": "message", "role": "assistant", **part, "content": filling}
+    content = [{"type": "output_text", "text": filling, "annotations": []}]
+    return {"type": "message", "role": "assistant", "status": "completed", **part, "content": content}
+
+
+def _part(part: Any) -> JSON:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    if part.media_type.startswith("image/"):
+        return {"type": "input_image", "image_url": data_url(part), "detail": "auto"}
+    if part.url:
+        return {"type": "input_file", "file_url": part.url}
+    return {"type": "input_file", "filename": part.name, "file_data": data_url(part)}
