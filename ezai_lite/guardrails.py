@@ -103,7 +103,7 @@ def _compile(owner: str, patterns: tuple[str | re.Pattern[str], ...]) -> list[re
             compiled.append(re.compile(pattern, re.IGNORECASE) if isinstance(pattern, str) else pattern)
         except (re.error, OverflowError, RecursionError) as error:
             raise ConfigError(
-                f"{owner}: pattern {number} is no regular expression ({error}); use re.escape for literal text"
+                f"{owner}: pattern {number} is not a valid regex ({error}); use re.escape for literal text"
             ) from None
     return compiled
 

@@ -7,13 +7,17 @@ shows one.
 from __future__ import annotations
 
 import re
-import threading
-from concurrent.futures import Future, wait
+from collections.abc import Generator
+from contextlib import closing
+from typing import Any
 from urllib.parse import urljoin
 
 import requests
 
-from ..core.errors import ConfigError
+from ..core.errors import ConfigError, LimitExceeded
+from ..core.stop import Stop
+from ..transport.adapter import Session
+from ..transport.watch import watched
 from .skill import MAX_SKILL_BYTES
 
 TIMEOUT_S = 30.0
@@ -25,11 +29,6 @@ _URL = re.compile(r"https://(([a-z0-9.-]+|\[[0-9a-f:]+\])(?::[0-9]{1,5})?)(?:/[^
 
 class Unreachable(ConfigError):
     """The host gave no answer, or failed; it did not say that the file is gone."""
-
-
-class _Session(requests.Session):
-    def get_redirect_target(self, resp: requests.Response) -> None:
-        """None is followed. Even with `allow_redirects=False`, `requests` would read its body, however long."""
 
 
 def shown(url: str) -> str:
@@ -53,37 +52,30 @@ def check_url(url: str, hosts: list[str]) -> None:
 
 
 def download(url: str, hosts: list[str]) -> bytes:
-    # `timeout=` is no deadline: a server that drips bytes never trips it. So we wait for a thread.
-    outcome: Future[bytes] = Future()
-
-    def work() -> None:
-        try:
-            outcome.set_result(_follow(url, hosts))
-        except Exception as error:
-            outcome.set_exception(error)
-
+    origin = shown(url)
     try:
-        threading.Thread(target=work, name="skill download", daemon=True).start()
-    except RuntimeError:  # no thread can be started here
-        work()
-    if not wait([outcome], TIMEOUT_S).done:
-        raise Unreachable(f"{shown(url)}: not fetched within the limit of {TIMEOUT_S:g} seconds")
-    try:
-        return outcome.result()
+        with closing(watched(_exchange(url, hosts), Stop().within(TIMEOUT_S))) as pieces:
+            _check_status(next(pieces).status_code, origin)
+            return b"".join(pieces)
+    except LimitExceeded:
+        raise Unreachable(f"{origin}: not fetched within the limit of {TIMEOUT_S:g} seconds") from None
     except (OSError, ValueError) as error:  # their messages hold the query
         cause = type(error).__name__
         if isinstance(error, requests.exceptions.SSLError):
             cause = "TLS failed; for a private certificate authority, set REQUESTS_CA_BUNDLE"
-        raise Unreachable(f"{shown(url)}: cannot be fetched ({cause})") from None
+        raise Unreachable(f"{origin}: cannot be fetched ({cause})") from None
 
 
-def _follow(url: str, hosts: list[str]) -> bytes:
+def _exchange(url: str, hosts: list[str]) -> Generator[Any, None, None]:
+    """The response that is no redirect, then its body in blocks."""
     origin = shown(url)
-    with _Session() as session:
+    with Session() as session:  # ours follows no redirect by itself
         for _ in range(MAX_REDIRECTS + 1):
             with session.get(url, stream=True, timeout=TIMEOUT_S) as response:
                 if not response.is_redirect:
-                    return _body(response, origin)
+                    yield response
+                    yield from _blocks(response, origin)
+                    return
                 url = urljoin(url, response.headers["location"])
             try:
                 check_url(url, hosts)
@@ -92,17 +84,17 @@ def _follow(url: str, hosts: list[str]) -> bytes:
     raise ConfigError(f"{origin}: over the limit of {MAX_REDIRECTS} redirects")
 
 
-def _body(response: requests.Response, origin: str) -> bytes:
-    status = response.status_code
+def _check_status(status: int, origin: str) -> None:
     if status == 429 or status >= 500:
         raise Unreachable(f"{origin}: the host answered {status}")
     if status != 200:
-        raise ConfigError(
-            f"{origin}: the host answered {status}; check the path, and that the file is public"
-        )
-    data = bytearray()
-    for chunk in response.iter_content(65536):
-        data += chunk
-        if len(data) > MAX_SKILL_BYTES:
+        raise ConfigError(f"{origin}: the host answered {status}; check the path, and that it is public")
+
+
+def _blocks(response: requests.Response, origin: str) -> Generator[bytes, None, None]:
+    size = 0
+    for block in response.iter_content(65536):
+        size += len(block)
+        if size > MAX_SKILL_BYTES:
             raise ConfigError(f"{origin}: over the limit of {MAX_SKILL_BYTES:,} bytes")
-    return bytes(data)
+        yield block

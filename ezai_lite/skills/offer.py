@@ -50,7 +50,7 @@ def skill_tools(skills: Iterable[Skill]) -> list[Tool]:
     # Small models fill in whatever parameter they see, so `file` is shown only where it can be of use.
     if any(skill.folder for skill in by_name.values()):
         about = "A file that the skill lists. Leave it out to get the instructions."
-        properties["file"] = {"type": "string", "description": about}
+        properties["file"] = {"type": ["string", "null"], "description": about}
     return [
         Tool(
             name="load_skill",

@@ -5,8 +5,9 @@ Every run imports this package for its spans, so each name is imported only when
 
 from __future__ import annotations
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from ..core.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from .console import ConsoleTracer, format_spans, plain
@@ -16,10 +17,12 @@ if TYPE_CHECKING:
 
 __all__ = ["ConsoleTracer", "LogTracer", "OTelTracer", "Recorder", "Tee", "format_spans", "plain"]
 
-_HOMES = {"LogTracer": ".logs", "OTelTracer": ".otel", "Recorder": ".hooks", "Tee": ".hooks"}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES.get(name, ".console"), __name__), name)
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        ".console": "ConsoleTracer format_spans plain",
+        ".hooks": "Recorder Tee",
+        ".logs": "LogTracer",
+        ".otel": "OTelTracer",
+    },
+)

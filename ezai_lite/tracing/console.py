@@ -20,7 +20,7 @@ _MAX_NAME_CHARS = 80
 
 
 def plain(text: str) -> str:
-    """`text` without characters that command a terminal. Each is dropped alone, so chunks may be cut anywhere."""
+    """`text` without characters that command a terminal. It is safe on a stream, chunk by chunk."""
     return _UNSAFE.sub("", text)
 
 
@@ -60,7 +60,7 @@ def _details(span: Span) -> str:
 
 
 class ConsoleTracer:
-    """Prints the tree, delegates included, when a top-level run ends; to standard error unless given `file`."""
+    """Prints the tree, delegates included, to `file` or standard error when a top-level run ends."""
 
     def __init__(self, file: TextIO | None = None) -> None:
         self._file = file
