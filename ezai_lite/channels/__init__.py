@@ -1,0 +1,25 @@
+"""What starts runs: HTTP, Lambda, MCP and channels of your own. Each is imported on first use."""
+
+from typing import TYPE_CHECKING
+
+from ..core.lazy import lazy_exports
+
+if TYPE_CHECKING:
+    from .channel import Channel, serve
+    from .http import HttpChannel
+    from .mcp import serve_stdio
+    from .serverless import lambda_handler
+    from .wsgi import wsgi_app
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            ".channel": "Channel serve",
+            ".http": "HttpChannel",
+            ".mcp": "serve_stdio",
+            ".serverless": "lambda_handler",
+            ".wsgi": "wsgi_app",
+        },
+    )
+
+__all__ = ["Channel", "HttpChannel", "lambda_handler", "serve", "serve_stdio", "wsgi_app"]

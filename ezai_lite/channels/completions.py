@@ -1,0 +1,158 @@
+"""The Chat Completions dialect, so that any OpenAI client can talk to an agent.
+
+The client brings the conversation and nothing else: its system messages count as a user's, and its tools, tool
+results and sampling settings are not used. The agent's own tool calls stay on the server.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from ..core.content import File
+from ..core.events import Event
+from ..core.messages import Message
+from ..core.result import Result
+from .jobs import Job, read_parts
+from .replies import Failure, Replies, summary
+from .web import Json, Rejected, field, frame
+
+if TYPE_CHECKING:
+    from ..agent import Agent
+
+MAX_MESSAGES = 10_000
+
+_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+
+
+def model_card(agent: Agent) -> Json:
+    return {"id": agent.name, "object": "model", "created": 0, "owned_by": "ezai"}
+
+
+def read_completion(agent: Agent, body: Json, user_id: str | None) -> Job:
+    if body.get("n") not in (None, 1):
+        raise Rejected(400, "'n' must be 1: an agent gives one answer")
+    given = field(body, "messages", list, required=True)
+    if len(given) > MAX_MESSAGES:
+        raise Rejected(400, f"'messages' is over the limit of {MAX_MESSAGES:,}; start a new conversation")
+    turns = []
+    for message in given:
+        role = field(message, "role", str, required=True)
+        if role not in _ROLES:
+            raise Rejected(400, f"a message's role is one of {', '.join(_ROLES)}, not {role!r:.80}")
+        if role not in ("tool", "function"):
+            turns.append((role == "assistant", read_parts(field(message, "content", str, list) or "")))
+    if not turns or turns[-1][0]:
+        raise Rejected(400, "'messages' must end with a user's message")
+    history = [
+        Message.assistant([part for part in parts if isinstance(part, str)])
+        if is_answer
+        else Message.user([_screened(agent, part) for part in parts])
+        for is_answer, parts in turns[:-1]
+    ]
+    return Job(turns[-1][1], {"user_id": user_id, "history": history})
+
+
+def _screened(agent: Agent, part: str | File) -> str | File:
+    """Clients send earlier input again as it was typed, so what a guardrail took out would come back.
+
+    Text that is rejected is left out, as it was the first time, and the chat goes on.
+    """
+    if isinstance(part, File):
+        return part
+    for guardrail in agent.guardrails:
+        try:
+            verdict = guardrail(part)
+        except Exception:
+            return ""
+        if verdict is not None:
+            part = verdict if isinstance(verdict, str) else ""
+    return part
+
+
+class Completions(Replies):
+    """The replies to one request under `/v1`."""
+
+    def __init__(self, agent: Agent) -> None:
+        super().__init__(details=False, durable=agent.store is not None)
+        self.with_usage = False
+        self._head = {
+            "id": f"chatcmpl-{os.urandom(12).hex()}",
+            "created": int(time.time()),
+            "model": agent.name,
+        }
+        self._live = agent.output is None  # a typed answer may be corrected, so only the last one is sent
+        self._spoke = False
+        self._gap = ""
+
+    def whole(self, result: Result) -> Json:
+        message = {"role": "assistant", "content": self._text(result), "refusal": None}
+        choice = {"index": 0, "message": message, "finish_reason": _finish(result), "logprobs": None}
+        usage = _usage(result)
+        return {
+            **self._head,
+            "object": "chat.completion",
+            "choices": [choice],
+            "usage": usage,
+            **_run(result),
+        }
+
+    def failed(self, failure: Failure, result: Result | None) -> Json:
+        kind = "server_error" if failure.status >= 500 else "invalid_request_error"
+        error = {"message": failure.message, "type": kind, "param": None, "code": None}
+        return {"error": error, **(_run(result) if result else {})}
+
+    def event(self, event: Event) -> Iterator[bytes]:
+        if event.kind == "run_start":
+            yield self._chunk({"role": "assistant", "content": ""})
+        elif event.kind == "text_delta" and self._live:
+            yield self._chunk({"content": self._gap + event.text})
+            self._spoke, self._gap = True, ""
+        elif event.kind == "llm_done" and event.tool_calls and self._spoke:
+            self._gap = "\n\n"
+
+    def end(self, result: Result, failure: Failure | None) -> Iterator[bytes]:
+        if failure:
+            yield frame(self.failed(failure, result))
+            return
+        if result.status != "done" or not self._live:
+            yield self._chunk({"content": self._gap + self._text(result)})
+        yield self._chunk({}, _finish(result), **_run(result))
+        if self.with_usage:
+            yield self._chunk({}, choices=[], usage=_usage(result))
+        yield b"data: [DONE]\n\n"
+
+    def _chunk(self, delta: Json, finish: str | None = None, **fields: object) -> bytes:
+        choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
+        return frame({**self._head, "object": "chat.completion.chunk", "choices": choices, **fields})
+
+    def _text(self, result: Result) -> str:
+        """A chat front end shows only this, so an unfinished run must say so in words."""
+        if result.status == "done":
+            return result.text
+        names = ", ".join(item.name for item in result.pending)
+        state = f"waits for a decision on {names}" if names else "stopped before its end"
+        way = f"POST /runs/{result.run_id}/resume goes on with it" if self.durable else "it cannot be resumed"
+        return f"[This run {state}; {way}.]"
+
+
+def _finish(result: Result) -> str:
+    return "length" if result.status == "stopped" else "stop"
+
+
+def _run(result: Result) -> Json:
+    reply = summary(result)
+    return {name: reply[name] for name in ("run_id", "status", "cost", "pending")}
+
+
+def _usage(result: Result) -> Json:
+    usage = result.usage
+    return {
+        "prompt_tokens": usage.input,
+        "completion_tokens": usage.output,
+        "total_tokens": usage.total,
+        "prompt_tokens_details": {"cached_tokens": usage.cache_read},
+        "completion_tokens_details": {"reasoning_tokens": usage.reasoning},
+    }

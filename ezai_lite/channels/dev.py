@@ -1,0 +1,219 @@
+"""The development server: a directory's agent and channels, with the page, reloaded when a file changes.
+
+Each load is a Version. A request keeps the one it began with, which is closed only when its last request ends.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Protocol
+
+from ..core.errors import ConfigError, EzaiError
+from ..core.log import log
+from ..memory.sqlite import SQLiteStore
+from .api import Api, public_response
+from .channel import Channel, interruptible, serve
+from .http import HttpChannel
+from .server import DRAIN_S, Server
+from .web import Json, Rejected, Request, Response
+
+if TYPE_CHECKING:
+    from ..agent import Agent
+
+POLL_S = 0.25
+MAX_WATCHED = 5000
+WATCHED = (
+    ".py",
+    ".yaml",
+    ".yml",
+    ".md",
+    ".json",
+    ".txt",
+    ".env",
+)  # not a store's files, which every run changes
+
+
+class Loaded(Protocol):
+    @property
+    def agent(self) -> Agent: ...
+
+    @property
+    def channels(self) -> Sequence[Any]: ...
+
+
+def serve_dev(
+    directory: str | os.PathLike[str],
+    load: Callable[[], Loaded],
+    *,
+    host: str | None = None,
+    port: int | None = None,
+    token: str | None = None,
+    stop: threading.Event | None = None,
+) -> None:
+    """Serve what `load()` makes of `directory` until `stop` is set, or SIGTERM or Ctrl-C comes.
+
+    `host`, `port` and `token` override those of the directory's own HTTP channel. Schedules do not fire.
+    """
+    if not os.path.isdir(directory):
+        raise ConfigError(f"{os.fspath(directory)} is not a folder; give an agent's directory")
+    given = {"host": host, "port": port, "token": token}
+    site = Site(load, {name: value for name, value in given.items() if value is not None})
+    with interruptible(), suppress(KeyboardInterrupt), ExitStack() as stack:
+        stack.callback(site.close)
+        files = _snapshot(directory)
+        site.reload()
+        http = site.http or HttpChannel(**site.overrides)
+        site.http, server = http, Server(http.host, http.port, site.respond)
+        stack.enter_context(server.running())
+        _say(f"Serving {os.fspath(directory)} at {server.url} (Ctrl-C stops)")
+        stop = stop or threading.Event()
+        while not stop.wait(POLL_S):
+            if files != (files := _snapshot(directory)):
+                while not stop.wait(POLL_S / 2) and files != (files := _snapshot(directory)):
+                    pass  # an editor saves in steps
+                if site.reload():
+                    _say("Reloaded")
+
+
+class Version:
+    """One load of the directory."""
+
+    def __init__(self, api: Api, channels: list[Channel]) -> None:
+        self.api = api
+        self.requests: set[Request] = set()
+        self.trouble: str | None = None
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._serve, args=(channels,), daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def _serve(self, channels: list[Channel]) -> None:
+        try:
+            if channels:
+                serve(self.api.agent, channels, self._stop)
+        except EzaiError as error:
+            self.trouble = str(error)
+            _say(f"Error: {error}")
+
+    def stop_channels(self) -> None:
+        self._stop.set()
+        self._thread.join(DRAIN_S)
+
+    def close_when_idle(self) -> None:
+        while self.requests or self._thread.is_alive():
+            time.sleep(POLL_S)
+        self.close()
+
+    def close(self) -> None:
+        try:
+            self.api.agent.close()
+        except Exception:
+            log.exception("closing agent %r failed", self.api.agent.name)
+
+
+class Site:
+    """The latest Version, and why there is no later one. While a load fails, no run starts."""
+
+    def __init__(self, load: Callable[[], Loaded], overrides: Json) -> None:
+        self.overrides = {**overrides, "page": True}
+        self.http: HttpChannel | None = None
+        self._load = load
+        self._memory = SQLiteStore(":memory:")
+        self._lock = threading.Lock()
+        self._version: Version | None = None
+        self._closers: list[threading.Thread] = []
+        self._error: str | None = None
+        self._loads = 0
+
+    def reload(self) -> bool:
+        try:
+            http, version = self._build(self._load())
+        except (Exception, SystemExit) as error:  # the directory's own code runs here
+            self._error = str(error) if isinstance(error, EzaiError) else traceback.format_exc().rstrip()
+            _say(f"Error: {self._error}")
+            return False
+        with self._lock:
+            old, self._version, self.http, self._error = self._version, version, http, None
+            self._loads += 1
+        if old:
+            old.stop_channels()  # their ports must be free for the new ones
+            closer = threading.Thread(target=old.close_when_idle, daemon=True)
+            closer.start()
+            self._closers = [each for each in (*self._closers, closer) if each.is_alive()]
+        version.start()
+        return True
+
+    def _build(self, loaded: Loaded) -> tuple[HttpChannel, Version]:
+        agent = loaded.agent
+        with ExitStack() as undo:
+            undo.callback(agent.close)
+            own = next((each for each in loaded.channels if isinstance(each, HttpChannel)), None)
+            http = (own or HttpChannel()).replace(**self.overrides)
+            if agent.store is None:
+                agent = agent.replace(store=self._memory)
+            version = Version(Api(agent, http.policy), [each for each in loaded.channels if each is not own])
+            undo.pop_all()
+        return http, version
+
+    def respond(self, request: Request) -> Response:
+        with self._lock:
+            version, error = self._version, self._error
+            if version and request.path != "/about" and not (error and request.method == "POST"):
+                version.requests.add(request)
+            else:
+                return self._own(request, version, error)
+        response = version.api.respond(request)
+        response.callback(version.requests.discard, request)
+        return response
+
+    def _own(self, request: Request, version: Version | None, error: str | None) -> Response:
+        assert self.http is not None
+        if response := public_response(request, self.http.policy):
+            return response
+        try:
+            self.http.policy.admit(request)
+        except Rejected as rejected:
+            return Response({"error": str(rejected)}, rejected.status, rejected.headers)
+        if request.path != "/about":
+            return Response({"error": f"the agent did not load: {error}"}, 503)
+        about = {**version.api.about(), "channel_error": version.trouble} if version else {}
+        return Response({**about, "load_error": error, "loads": self._loads})
+
+    def close(self) -> None:
+        for closer in self._closers:
+            closer.join(4 * POLL_S)
+        if self._version:
+            self._version.stop_channels()
+            self._version.close()
+        self._memory.close()
+
+
+def _snapshot(directory: str | os.PathLike[str]) -> dict[str, tuple[int, int]]:
+    found = {}
+    for path in islice(_files(directory), MAX_WATCHED):
+        with suppress(OSError):  # it may be gone already
+            status = os.stat(path)
+            found[path] = (status.st_mtime_ns, status.st_size)
+    return found
+
+
+def _files(directory: str | os.PathLike[str]) -> Iterator[str]:
+    for folder, folders, names in os.walk(directory):
+        if "pyvenv.cfg" in names:
+            folders.clear()
+            continue
+        folders[:] = sorted(f for f in folders if f[0] != "." and f not in ("__pycache__", "node_modules"))
+        yield from (os.path.join(folder, name) for name in sorted(names) if name.lower().endswith(WATCHED))
+
+
+def _say(text: str) -> None:
+    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)  # errors quote files
+    print(shown, file=sys.stderr, flush=True)

@@ -1,0 +1,128 @@
+"""Runs, events and errors as a client sees them.
+
+Without `details`, the only words of a model or a tool that leave are those that output guardrails cover, tools'
+names, and the arguments of calls that wait for a decision. Instructions never leave.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..core import errors
+from ..core.events import Event
+from ..core.log import log
+from ..core.messages import Message
+from ..core.result import Result, state_of
+from ..core.usage import Usage
+from ..schema import to_json
+from .web import Json, Rejected, frame
+
+_FAILURES: list[tuple[type[BaseException], int, str]] = [
+    (errors.ContextOverflow, 400, "the conversation is too long for the model; start a new one"),
+    (errors.ProviderError, 502, "the model's service failed; the server's log says why"),
+    (errors.OutputError, 502, "the model's answer did not have the required form"),
+    (errors.Refused, 422, "the model declined to answer"),
+    (errors.GuardrailTripped, 422, "a guardrail stopped the answer"),
+    (errors.Cancelled, 409, "the run was cancelled"),
+    (errors.RunConflict, 409, "the run is under way already, or its conversation has moved on"),
+    (BaseException, 500, "the server failed; its log says why"),
+]
+# For each kind of event that is sent: the fields that anyone sees, and those that `details` adds.
+_EVENT_FIELDS = {
+    "run_start": ("run_id session_id", ""),
+    "text_delta": ("text", ""),
+    "tool_start": ("name call_id", "args"),
+    "tool_done": ("name call_id duration_s", "output error"),
+    "handoff": ("target", "mode"),
+    "reasoning_delta": ("", "text"),
+    "llm_done": ("", "turn finish cost duration_s"),
+    "retry": ("", "attempt delay_s"),
+}
+_NO_STORE = (
+    "the agent has no store, so this run cannot be resumed over HTTP; give it one, such as SQLiteStore"
+)
+
+
+class Failure(NamedTuple):
+    status: int
+    message: str
+
+
+def explain(error: BaseException, details: bool) -> Failure:
+    """The status and the words for a client. What they leave out goes to the log."""
+    result: Result | None = getattr(error, "result", None)
+    if isinstance(error, Rejected):
+        return Failure(error.status, str(error))
+    if isinstance(error, errors.ConfigError) and result is None:  # refused before it became a run
+        return Failure(400, str(error))
+    if isinstance(error, errors.GuardrailTripped) and result and result.started_at is None:
+        return Failure(422, str(error) or "a guardrail rejected the input")  # it can quote only the client
+    if isinstance(error, errors.LimitExceeded):
+        status, words = 504 if error.limit == "timeout_s" else 422, f"the run reached its limit {error.limit}"
+    else:
+        status, words = next((status, words) for kind, status, words in _FAILURES if isinstance(error, kind))
+    is_ours = isinstance(error, errors.EzaiError)
+    if status >= 500 or status == 400:
+        subject = f"run {result.run_id}" if isinstance(result, Result) else "a request"
+        log.error("%s failed: %s", subject, error, exc_info=None if is_ours else error)
+    return Failure(status, str(error) if details and is_ours else words)
+
+
+class Replies:
+    """The replies of `/chat` and `/runs`. `durable` says whether a later request can resume a run."""
+
+    def __init__(self, *, details: bool, durable: bool) -> None:
+        self.details = details
+        self.durable = durable
+
+    def whole(self, result: Result) -> Json:
+        reply = summary(result)
+        if result.status == "paused" and not self.durable:
+            reply["warning"] = _NO_STORE
+        if self.details:
+            reply["messages"] = [_message(message) for message in state_of(result).transcript()]
+            reply["spans"] = [span._asdict() for span in result.spans]
+            if result.error:
+                reply["reason"] = result.error
+        return reply
+
+    def failed(self, failure: Failure, result: Result | None) -> Json:
+        return {"error": failure.message, **(self.whole(result) if result else {})}
+
+    def event(self, event: Event) -> Iterator[bytes]:
+        plain, detailed = _EVENT_FIELDS.get(event.kind, ("", ""))
+        if names := (f"{plain} {detailed}" if self.details else plain).split():
+            fields = {name: getattr(event, name) for name in names}
+            yield frame({"kind": event.kind, "agent": event.agent, **fields}, event.kind)
+
+    def end(self, result: Result, failure: Failure | None) -> Iterator[bytes]:
+        reply = self.failed(failure, result) if failure else self.whole(result)
+        yield frame({"kind": "run_done", **reply}, "run_done")
+
+
+def summary(result: Result) -> Json:
+    return {
+        "output": to_json(result.output),
+        "status": result.status,
+        "run_id": result.run_id,
+        "session_id": result.session_id,
+        "agent": result.agent,
+        "input": result.input,
+        "started_at": result.started_at,
+        "usage": _usage(result.usage),
+        "cost": result.cost,
+        "pending": [
+            {"id": item.id, "name": item.name, "args": item.args, "reason": item.reason, "agent": item.agent}
+            for item in result.pending
+        ],
+    }
+
+
+def _usage(usage: Usage) -> Json:
+    return {**usage._asdict(), "total": usage.total}
+
+
+def _message(message: Message) -> Json:
+    """Without files and vendors' state, which are large and say nothing to a person."""
+    return message.replace(content=message.text, state=None, tokens=0).to_dict()

@@ -1,0 +1,122 @@
+"""One HTTP request and its response, whichever server carries them. A bad request raises `Rejected`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from typing import Any
+from urllib.parse import parse_qsl
+
+from ..core.errors import EzaiError
+
+Environ = dict[str, Any]
+Json = dict[str, Any]
+
+_KINDS = {str: "text", bool: "true or false", list: "a list", dict: "an object"}
+
+
+class Rejected(EzaiError):
+    """A request that is not served. The text is written for the client."""
+
+    def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.headers = headers or {}
+
+
+class Request:
+    """A WSGI environ, and how its server controls a run: `controls` are keywords for `Agent.run`."""
+
+    behind_gateway = False  # whether something in front decides who may call
+
+    def __init__(self, environ: Environ, **controls: Any) -> None:
+        self.environ = environ
+        self.controls = controls
+        self.method: str = environ.get("REQUEST_METHOD", "GET")
+        path = environ.get("PATH_INFO", "").encode("latin-1", "replace").decode("utf-8", "replace")
+        self.path: str = path.rstrip("/") or "/"
+        self.user_id: str | None = None
+
+    @property
+    def query(self) -> dict[str, str]:
+        return dict(parse_qsl(self.environ.get("QUERY_STRING", "")))
+
+    def json(self, max_bytes: int) -> Json:
+        """The body. No body is an empty object."""
+        try:
+            body = json.loads(self._read(max_bytes).decode("utf-8-sig") or "{}")
+        except RecursionError:
+            raise Rejected(400, "the body is nested too deeply") from None
+        except ValueError as error:
+            raise Rejected(400, f"the body is not JSON in UTF-8: {error}") from None
+        if not isinstance(body, dict):
+            raise Rejected(400, 'the body must be a JSON object, such as {"input": "Hello"}')
+        return body
+
+    def _read(self, max_bytes: int) -> bytes:
+        environ, size = self.environ, 0
+        if length := str(environ.get("CONTENT_LENGTH") or "").strip():
+            if not (length.isdecimal() and len(length) < 20):
+                raise Rejected(400, f"Content-Length is {length!r:.40}, which is no number of bytes")
+            size = int(length)
+        elif environ.get("HTTP_TRANSFER_ENCODING") and not environ.get("wsgi.input_terminated"):
+            raise Rejected(411, "this server takes no chunked body; send Content-Length")
+        try:
+            if not length and environ.get("wsgi.input_terminated"):
+                body: bytes = environ["wsgi.input"].read(max_bytes + 1)
+            else:
+                body = environ["wsgi.input"].read(size) if 0 < size <= max_bytes else b""
+        except OSError:
+            raise Rejected(400, "the body did not arrive whole") from None
+        if max(size, len(body)) > max_bytes:
+            raise Rejected(413, f"the body is over the limit of {max_bytes:,} bytes (max_body_bytes)")
+        if len(body) < size:
+            raise Rejected(400, "the body did not arrive whole")
+        return body
+
+    def hands_over(self, error: BaseException) -> bool:
+        """Whether `error` only means that the next request is to go on with the run."""
+        return False
+
+
+class Response(ExitStack):
+    """A WSGI response body with its status and headers. Closing it releases what its stream holds."""
+
+    def __init__(
+        self,
+        body: Json | bytes | Iterable[bytes],
+        status: int = 200,
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__()
+        self.status = status
+        self.headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+        if isinstance(body, dict):
+            body = json.dumps(body).encode()
+        if isinstance(body, bytes):
+            self.headers.update({"Content-Type": "application/json", "Content-Length": str(len(body))})
+            body = [body]
+        else:  # nginx would hold a stream back until it ends
+            self.headers.update({"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"})
+        self.headers.update(headers or {})
+        self.chunks: Iterable[bytes] = body
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.chunks)
+
+
+def field(source: Any, name: str, *kinds: type, required: bool = False) -> Any:
+    """One field of an object in the body, or `None`."""
+    if not isinstance(source, dict):
+        raise Rejected(400, f"expected an object with {name!r}")
+    value = source.get(name)
+    if not isinstance(value, kinds) and (required or value is not None):
+        wanted = " or ".join(_KINDS[kind] for kind in kinds)
+        raise Rejected(400, f"{name!r} is missing" if value is None else f"{name!r} must be {wanted}")
+    return value
+
+
+def frame(data: Json, event: str = "") -> bytes:
+    """A server-sent event. The JSON is ASCII on one line, so no text can end or forge an event."""
+    return f"{event and f'event: {event}'}\ndata: {json.dumps(data)}\n\n".lstrip().encode()
