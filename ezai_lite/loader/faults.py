@@ -1,0 +1,78 @@
+"""What is wrong with a directory. Reading goes on past a fault, so that one attempt shows them all."""
+
+from __future__ import annotations
+
+import difflib
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from ..core.errors import ConfigError
+from ..core.log import log
+
+MAX_FAULTS = 100
+
+
+class Faults:
+    """Messages that begin with a file, relative to `root`, and where known a line.
+
+    `found` fail the load. `skipped` were left out of it, and `unchecked` could not be looked at offline.
+    """
+
+    def __init__(self, root: str, offline: bool) -> None:
+        self.root = root
+        self.offline = offline
+        self.found: list[str] = []
+        self.skipped: list[str] = []
+        self.unchecked: list[str] = []
+
+    def add(self, where: str, problem: object) -> None:
+        message = self._short(f"{where}: {problem}" if where else str(problem))
+        if message not in self.found:
+            self.found.append(message)
+        if len(self.found) >= MAX_FAULTS:
+            raise _TooMany("\n".join([*self.found[:MAX_FAULTS], f"stopped after {MAX_FAULTS} faults"]))
+
+    def warn(self, where: str, problem: str) -> None:
+        log.warning("%s: %s", self._short(where), problem)
+
+    def skip(self, problem: ConfigError) -> None:
+        self.skipped.append(self._short(str(problem)))
+        log.warning("skipped a skill: %s", self.skipped[-1])
+
+    def postpone(self, where: str, what: str) -> None:
+        self.unchecked.append(self._short(f"{where}: {what}"))
+
+    @contextmanager
+    def at(self, where: str = "") -> Iterator[None]:
+        """Take a ConfigError as a fault at `where`, and go on after the block."""
+        try:
+            yield
+        except _TooMany:
+            raise
+        except ConfigError as error:
+            self.add(where, error)
+
+    def check(self) -> None:
+        if self.found:
+            raise ConfigError("\n".join(sorted(self.found, key=_position)))
+
+    def _short(self, message: str) -> str:
+        return message.replace(self.root + os.sep, "")
+
+
+class _TooMany(ConfigError):
+    """Ends the reading: each suggestion takes time, and nobody reads further."""
+
+
+def _position(message: str) -> tuple[str, int]:
+    file, line = [*message.split(":"), ""][:2]
+    return file, int(line) if line.isdecimal() else 0
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The likeliest of `known`, or else a list of them."""
+    spellings = {name.lower(): name for name in known}
+    if near := difflib.get_close_matches(word.lower()[:80], spellings, 1):
+        return f"did you mean {spellings[near[0]]!r}?"
+    return f"choose from {', '.join(list(spellings.values())[:30])}" if spellings else "there are none"

@@ -1,0 +1,78 @@
+"""Finding an agent's files, in any letter case. A name that nearly fits is never passed over in silence."""
+
+from __future__ import annotations
+
+import difflib
+import os
+
+from ..core.errors import ConfigError
+from ..skills.skill import read_text
+from .faults import Faults
+
+YAML = (".yaml", ".yml")
+
+
+class Folder:
+    """A folder's entries, sorted, without hidden files and editors' leavings."""
+
+    def __init__(self, path: str, faults: Faults) -> None:
+        self.path = path
+        self.faults = faults
+        self.names: list[str] = []
+        try:
+            listed = sorted(os.listdir(path)) if path else []
+        except OSError as error:
+            faults.add(path, f"cannot be read as a folder: {error.strerror}")
+        else:
+            self.names = [name for name in listed if name[0] not in ".~#" and name[-1] != "~"]
+
+    def file(self, stem: str, endings: tuple[str, ...]) -> str | None:
+        """The path of the one file with this stem and any of these endings."""
+        path = self._one([stem + ending for ending in endings])
+        if path is None and (near := self._near(stem, endings[0])):
+            self.faults.add(near, f"this file is not read; name it {stem}{endings[0]}")
+        return path
+
+    def folder(self, name: str) -> Folder:
+        """The folder of this name; an empty one if there is none."""
+        path = self._one([name])
+        if path is None and (near := self._near(name, "")) and os.path.isdir(near):
+            self.faults.warn(near, f"this folder is not read; did you mean {name!r}?")
+        return Folder(path or "", self.faults)
+
+    def files(self, endings: tuple[str, ...]) -> list[str]:
+        """The paths with any of these endings. A leading `_` keeps a file out."""
+        found = []
+        for name in self.names:
+            path = os.path.join(self.path, name)
+            if name.lower().removesuffix(".txt").endswith(endings) and name[0] != "_":
+                if name.lower().endswith(".txt"):
+                    self.faults.add(path, "this file is not read; remove the '.txt' from its name")
+                else:
+                    found.append(path)
+        return found
+
+    def _one(self, spellings: list[str]) -> str | None:
+        found = [os.path.join(self.path, name) for name in self.names if name.lower() in spellings]
+        for other in found[1:]:
+            self.faults.add(other, f"{found[0]} is here too; keep one of them")
+        return found[0] if found else None
+
+    def _near(self, stem: str, ending: str) -> str | None:
+        for name in self.names:
+            bare = name.lower().strip().removesuffix(".txt")
+            if bare == stem or difflib.SequenceMatcher(None, bare, stem + ending).ratio() > 0.86:
+                return os.path.join(self.path, name)
+        return None
+
+
+def stem(path: str) -> str:
+    return os.path.splitext(os.path.basename(path))[0]
+
+
+def read(path: str) -> str:
+    """A file's text, with the same line ends whichever system saved it."""
+    text = read_text(path, path)
+    if "\0" in text:
+        raise ConfigError(f"{path}: not UTF-8 text; save it as UTF-8")
+    return text.replace("\r\n", "\n").replace("\r", "\n")

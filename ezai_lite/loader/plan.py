@@ -1,0 +1,180 @@
+"""A tree of folders read into plans, and plans built into Agents. No server starts until all is sound."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ..agent import Agent
+from ..core.ids import to_id
+from ..providers.choice import VENDORS
+from ..runtime.teams import MAX_DEPTH, MODES, Handoff
+from ..skills import Skill, load_skills
+from ..tools import Tool
+from . import keys, parts
+from .code import Code
+from .faults import Faults, suggest
+from .folder import YAML, Folder, read
+from .forms import Entry, lacks, read_form
+from .toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from ..mcp import Http, Stdio
+
+MAX_AGENTS = 500
+
+
+class Plan(NamedTuple):
+    folder: Folder
+    config: Entry
+    code: Code
+    keywords: dict[str, Any]
+    servers: list[Stdio | Http]
+    subagents: list[tuple[Plan, str]]
+
+
+class Planner:
+    """`overrides` are the caller's `model`, `provider` and `store`. `opened` is closed if the load fails."""
+
+    def __init__(
+        self,
+        faults: Faults,
+        tools: Mapping[str, Tool],
+        overrides: dict[str, Any],
+        fetch_options: dict[str, Any],
+        opened: ExitStack,
+    ) -> None:
+        self.faults = faults
+        self.tools = tools
+        self.overrides = {key: value for key, value in overrides.items() if value is not None}
+        self.fetch_options = fetch_options
+        self.opened = opened
+        self.count = 0
+        self.used: set[str] = set()  # the names of the tools that any agent has
+
+    def read(self, path: str, above: tuple[str, ...] = (), parent: Toolbox | None = None) -> Plan | None:
+        """`above` holds the real paths of the agents that this one is under."""
+        self.count += 1
+        folder, real = Folder(path, self.faults), os.path.realpath(path)
+        settings, prompt = folder.file("agent", YAML), folder.file("instructions", (".md", ".markdown"))
+        if real in above:
+            self.faults.add(path, "a cycle: this leads back to an agent above it; remove the link")
+        elif len(above) > MAX_DEPTH or self.count > MAX_AGENTS:
+            self.faults.add(path, f"over the limit of {MAX_AGENTS} agents, nested {MAX_DEPTH} deep")
+        elif not (settings or prompt):
+            self.faults.add(path, "no agent.yaml or instructions.md here; an agent needs one of them")
+        else:
+            ignore = () if above else self.overrides
+            config = read_form(settings, keys.AGENT, self.faults, ignore) if settings else Entry({}, path)
+            return self._plan(folder, config, prompt, (*above, real), parent)
+        return None
+
+    def _plan(
+        self, folder: Folder, config: Entry, prompt: str | None, line: tuple[str, ...], parent: Toolbox | None
+    ) -> Plan:
+        code = Code(folder.path, self.faults)
+        self.opened.callback(code.close)
+        toolbox = Toolbox(code, folder.folder("tools"), self.tools, parent)
+        keywords = {"name": os.path.basename(folder.path), **parts.keywords(config, toolbox)}
+        self.used.update(tool.name for tool in keywords["tools"])
+        with self.faults.at(config.value.get("name", config).where):
+            to_id("name", keywords["name"])
+        with self.faults.at():
+            keywords["instructions"] = prompt and read(prompt).strip()
+        keywords.update(skills=self._skills(folder, config), resources=[code])
+        self._choose_model(config, keywords, top=parent is None)
+        if parent is None:
+            self._choose_store(folder, config, keywords)
+        else:
+            for name in ("schedules", "channels"):
+                if (unused := folder.folder(name)).names:
+                    self.faults.warn(unused.path, f"only the top agent's {name} are used")
+        servers = parts.servers(config, folder.path, self.faults)
+        return Plan(folder, config, code, keywords, servers, self._subagents(folder, config, line, toolbox))
+
+    def _choose_model(self, config: Entry, keywords: dict[str, Any], top: bool) -> None:
+        model, provider = parts.model_and_provider(config, self.faults)
+        if hasattr(provider, "close"):
+            keywords["resources"].append(provider)
+        named, given = getattr(provider, "name", provider), self.overrides.get("provider")
+        if top:
+            model = self.overrides.get("model", model)
+            if "model" in self.overrides and parts.vendor_of(model) not in ("", named):
+                provider = None
+            provider = given or provider
+        elif hasattr(given, "complete") and not hasattr(given, "entries"):
+            # A stand-in answers for every agent, so that no test reaches a vendor by way of a subagent.
+            vendor = getattr(given, "name", "")
+            if vendor not in VENDORS or provider == vendor:
+                provider = given if model else None
+        keywords.update(model=model, provider=provider)
+
+    def _choose_store(self, folder: Folder, config: Entry, keywords: dict[str, Any]) -> None:
+        keywords["store"] = self.overrides.get("store")
+        if entry := config.value.get("store"):
+            with self.faults.at(entry.where):
+                keywords["store"] = store = parts.open_store(entry.value, folder.path)
+                keywords["resources"].append(store)
+                self.opened.callback(store.close)
+
+    def _skills(self, folder: Folder, config: Entry) -> list[Skill]:
+        skills: list[Skill] = []
+        if path := folder.folder("skills").path:
+            with self.faults.at():
+                skills = load_skills(path, self.faults.skip)
+        for entry in config.items("skills"):
+            with self.faults.at(entry.where):
+                skills = load_skills([*skills, *self._listed_skill(entry, folder.path)], self.faults.skip)
+        return skills
+
+    def _listed_skill(self, entry: Entry, folder: str) -> list[Skill | str]:
+        options = entry.plain()
+        if isinstance(options, str):
+            if "://" not in options and not options.lower().startswith("github.com/"):
+                return [os.path.join(folder, os.path.expanduser(options))]
+            options = {"source": options}
+        elif lacks(entry, "source", self.faults):
+            return []
+        from ..skills.remote import fetch_skill
+
+        skill = fetch_skill(**options, **self.fetch_options, offline=self.faults.offline)
+        if skill is None:
+            self.faults.postpone(entry.where, "this skill is not in the cache, and was not fetched")
+        return [skill] if skill else []
+
+    def _subagents(
+        self, folder: Folder, config: Entry, line: tuple[str, ...], toolbox: Toolbox
+    ) -> list[tuple[Plan, str]]:
+        home = folder.folder("subagents")
+        paths = {name: os.path.join(home.path, name) for name in home.names if name[0] != "_"}
+        paths = {name: path for name, path in paths.items() if os.path.isdir(path) or os.path.islink(path)}
+        for path in home.files((*YAML, ".md")):
+            if os.path.basename(path).lower() != "readme.md":
+                self.faults.add(
+                    path, "a subagent is a folder, with an agent.yaml or an instructions.md in it"
+                )
+        listed = config.value["subagents"].value if "subagents" in config.value else {}
+        if isinstance(listed, list):
+            listed = {entry.value: entry._replace(value=MODES[0]) for entry in listed}
+        modes = {name.lower(): entry.value for name, entry in listed.items()}
+        for name, entry in listed.items():
+            if name.lower() not in map(str.lower, paths):
+                self.faults.add(entry.where, f"no folder {name!r:.80} in subagents/; {suggest(name, paths)}")
+        plans = {name: self.read(path, line, toolbox) for name, path in paths.items()}
+        return [(plan, modes.get(name.lower(), MODES[0])) for name, plan in plans.items() if plan]
+
+    def build(self, plan: Plan) -> Agent:
+        keywords = plan.keywords
+        handoffs = [Handoff(self.build(subagent), mode) for subagent, mode in plan.subagents]
+        with self.faults.at(plan.config.value.get("mcp", plan.config).where):
+            if plan.servers and not self.faults.offline:
+                from ..mcp import connect_all
+
+                connection = self.opened.enter_context(connect_all(plan.servers))
+                keywords["tools"] += connection.tools
+                keywords["resources"].append(connection)
+            agent = Agent(**keywords, handoffs=handoffs)
+        self.faults.check()
+        return agent

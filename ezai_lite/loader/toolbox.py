@@ -1,0 +1,109 @@
+"""What agent.yaml may name in `tools/`: tools, and other objects as `file.name`."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ..memory.tools import forget, remember
+from ..tools import Tool, as_tool, is_tool
+from .code import Code
+from .faults import suggest
+from .folder import Folder, stem
+from .forms import Entry
+
+
+class Toolbox:
+    """A name means the caller's tool, else the agent's own, else a parent's, else a built-in one."""
+
+    def __init__(self, code: Code, folder: Folder, given: Mapping[str, Tool], parent: Toolbox | None) -> None:
+        self.faults = code.faults
+        self.given = given
+        self.folder = folder
+        self.modules = code.modules(folder)
+        self.referred_to = False
+        self.own = self._discover()
+        self.known: dict[str, Any] = {**(parent.known if parent else _built_in()), **self.own}
+        self.broken: list[str] = [*code.broken, *(parent.broken if parent else ())]
+
+    def _discover(self) -> dict[str, Tool]:
+        found: dict[str, tuple[object, Tool, str]] = {}
+        for module in self.modules.values():
+            path = module.__spec__.origin or "" if module.__spec__ else ""
+            for candidate in list(vars(module).values()):
+                if is_tool(candidate) and not _is_imported(candidate, module.__name__):
+                    with self.faults.at(path):
+                        made = as_tool(candidate)
+                        first, _, home = found.setdefault(made.name, (candidate, made, path))
+                        if first is not candidate:
+                            self.faults.add(path, f"{home} has a tool {made.name!r} too; rename one")
+        return {name: made for name, (_, made, _) in found.items()}
+
+    def choose(self, config: Entry) -> list[Tool]:
+        """The tools that `tools` lists, or without it the agent's own, under `needs_approval`."""
+        known = {**self.known, **self.given}
+        listed = _names(config.items("tools")) if "tools" in config.value else dict.fromkeys(self.own, "")
+        chosen = {name: as_tool(known[name]) for name in listed if name in known}
+        for name in listed.keys() - chosen.keys():
+            self._missing(name, listed[name], f"no tool {name!r:.80}", known)
+        for name, where in _names(config.items("needs_approval")).items():
+            if name in chosen:
+                chosen[name] = chosen[name].replace(needs_approval=True)
+            elif name not in listed:
+                self._missing(name, where, f"this agent has no tool {name!r:.80} to approve", chosen)
+        return list(chosen.values())
+
+    def warn_if_unused(self) -> None:
+        if self.modules and not (self.own or self.referred_to or self.faults.found):
+            self.faults.warn(self.folder.path, "no function here is marked with @tool")
+
+    def _missing(self, name: str, where: str, problem: str, known: Mapping[str, object]) -> None:
+        for path in self.broken:  # that file's fault is the cause, and has been reported
+            with suppress(OSError):
+                if f"def {name}(" in Path(path).read_text("utf-8", "replace"):
+                    return
+        advice = suggest(name, known)
+        for file, module in self.modules.items():
+            if callable(vars(module).get(name)) and not is_tool(vars(module)[name]):
+                advice = f"mark the function in {file}.py with @tool"
+        self.faults.add(where, f"{problem}; {advice}")
+
+    def find(self, reference: Entry, *, function: bool = True) -> Any:
+        """The object that `file.name` stands for. If there is none, that is a fault, and this is None."""
+        self.referred_to = True
+        file, _, name = reference.value.strip().rpartition(".")
+        found = vars(self.modules[file]).get(name) if file in self.modules else None
+        if found is None and file not in map(stem, self.broken):
+            known = [
+                f"{file}.{name}"
+                for file, module in self.modules.items()
+                for name, value in vars(module).items()
+                if getattr(value, "__module__", None) == module.__name__ and not name.startswith("_")
+            ]
+            advice = suggest(reference.value, known) if known else "write FILE.NAME for NAME in tools/FILE.py"
+            self.faults.add(reference.where, f"there is no {reference.value!r:.80} in tools/; {advice}")
+        elif found is not None and function and not callable(found):
+            self.faults.add(reference.where, f"{reference.value} is not a function")
+        return found
+
+
+def _built_in() -> dict[str, Any]:
+    from ..tools.builtin import add, current_time, http_get
+
+    tools = [current_time, add, http_get, remember, forget]
+    return dict(zip(["current_time", "add", "http_get", "remember", "forget"], tools))
+
+
+def _is_imported(candidate: Any, module: str) -> bool:
+    """A file that imports a tool in order to call it does not thereby offer it to the model."""
+    home = getattr(candidate, "__module__", module)
+    others = getattr(sys.modules.get(home), "__dict__", {}).values()
+    return home != module and any(other is candidate for other in others)
+
+
+def _names(entries: list[Entry]) -> dict[str, str]:
+    """Each name with its place. No name holds a comma, so `a, b` without brackets is two."""
+    return {name.strip(): entry.where for entry in entries for name in entry.value.split(",") if name.strip()}

@@ -1,0 +1,72 @@
+"""What starts an agent's runs: `schedules/` and `channels/`."""
+
+from __future__ import annotations
+
+import os
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from . import keys
+from .code import LIBRARY, Code
+from .folder import YAML, Folder, stem
+from .forms import lacks, read_form
+
+if TYPE_CHECKING:
+    from ..schedules import Schedule
+
+
+def read_schedules(folder: Folder) -> list[Schedule]:
+    """A file holds one schedule, named after the file by default, or a list of them."""
+    faults = folder.faults
+    schedules = []
+    places: dict[str, str] = {}
+    for path in folder.files(YAML):
+        from ..schedules import Cron, Schedule
+
+        for entry in read_form(path, keys.SCHEDULES, faults).value:
+            given, before = {"name": stem(path), **entry.plain()}, len(faults.found)
+            if (first := places.setdefault(given["name"], entry.where)) is not entry.where:
+                faults.add(entry.where, f"{first} has a schedule {given['name']!r:.80} too; rename one")
+            for key, arguments in (
+                ("cron", [given.get("cron")]),
+                ("timezone", ["@daily", given.get("timezone")]),
+            ):
+                if key in entry.value:  # tried one by one, so that each fault has its own line
+                    with faults.at(entry.value[key].where):
+                        Cron(*arguments)
+            if not lacks(entry, "cron input", faults) and len(faults.found) == before:
+                with faults.at(entry.where):
+                    schedules.append(Schedule(**given))
+    return schedules
+
+
+def read_channels(folder: Folder, code: Code) -> list[Any]:
+    """The HTTP channel if `http.yaml` is there, and each Channel that a `*.py` has at its top level."""
+    faults = folder.faults
+    channels: list[Any] = []
+    for path in folder.files(YAML):
+        if stem(path).lower() != "http":
+            faults.add(path, "only http.yaml is read here; any other channel is a Python file")
+        elif channels:
+            faults.add(path, "the HTTP channel has another file here too; keep one of them")
+        elif not find_spec(f"{LIBRARY}.channels"):
+            faults.add(path, "this copy of the library has no channels; vendor it without --core")
+        elif (entry := read_form(path, keys.HTTP, faults)).whole:
+            from ..channels import HttpChannel
+
+            with faults.at(path):
+                channels.append(HttpChannel(**entry.plain()))
+    for name, module in code.modules(folder).items():
+        found = [value for value in vars(module).values() if _is_channel(value)]
+        if not found:
+            advice = "make an instance with `name` and `serve(agent, stop)`, or begin the file's name with _"
+            faults.warn(os.path.join(folder.path, f"{name}.py"), f"no channel here; {advice}")
+        channels += found
+    return list({id(channel): channel for channel in channels}.values())
+
+
+def _is_channel(value: Any) -> bool:
+    try:
+        return not isinstance(value, type) and isinstance(value.name, str) and callable(value.serve)
+    except Exception:  # besides AttributeError: a module's globals hold proxies that raise when touched
+        return False
