@@ -34,7 +34,6 @@ from .protocol import (
     cancellation,
     decode,
     encode,
-    result_of,
 )
 
 FAREWELL_S = 1.0
@@ -206,10 +205,9 @@ class HttpLink:
         if status in (401, 403, 429):
             return Unsent(text)
         with suppress(MCPError):
-            try:
-                result_of(decode(body)[0])
-            except Rejected as error:
-                return Rejected(text, error.code, error.data)
+            for message in decode(body):
+                if isinstance(error := message.get("error"), dict):
+                    return Rejected(text, error.get("code"), error.get("data"))
         return Rejected(text)
 
 

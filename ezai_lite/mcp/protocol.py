@@ -1,4 +1,4 @@
-"""MCP's revisions and its JSON-RPC framing, with no I/O.
+"""MCP's revisions and its JSON-RPC framing, as the client and the server share them.
 
 "Modern" revisions have no handshake: each request describes itself. "Legacy" ones open with `initialize`.
 A failure says whether the server can have acted: it has not after `Unsent`, or after `Rejected` with a code
@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import Any, Protocol
+from typing import IO, Any, Protocol
 
 from ..core.errors import MCPError
 from ..core.stop import Stop
@@ -76,19 +76,18 @@ class Link(Protocol):
 
 def encode(message: Json) -> bytes:
     # ASCII only, so neither a lone surrogate nor a line separator can break the framing.
-    return json.dumps({"jsonrpc": "2.0", **message}, separators=(",", ":"), allow_nan=False).encode()
+    return json.dumps({"jsonrpc": "2.0", **message}, separators=(",", ":")).encode()
 
 
 def decode(data: bytes | str) -> list[Json]:
-    """The messages in one line, body or event; 2025-03-26 allows several."""
+    """The messages in a line, body or event: several in a 2025-03-26 batch, and none in other JSON."""
     try:
         parsed = json.loads(data, parse_constant=lambda name: None)  # Python servers write NaN
     except (ValueError, RecursionError) as error:
         raise MCPError(f"sent something that is not JSON ({error})") from None
-    messages = parsed if isinstance(parsed, list) else [parsed]
-    if not messages or not all(isinstance(each, dict) and "jsonrpc" in each for each in messages):
-        raise MCPError("sent JSON that is not JSON-RPC")
-    level = messages
+    items = parsed if isinstance(parsed, list) else [parsed]
+    messages = [item for item in items if isinstance(item, dict) and "jsonrpc" in item]
+    level: list[Any] = messages
     for _ in range(MAX_DEPTH):
         inside = (each.values() if isinstance(each, dict) else each for each in level)
         level = [value for values in inside for value in values if isinstance(value, (dict, list))]
@@ -97,10 +96,20 @@ def decode(data: bytes | str) -> list[Json]:
     raise MCPError(f"sent JSON nested deeper than the limit of {MAX_DEPTH}")
 
 
-def lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+def write(pipe: IO[bytes], line: bytes) -> None:
+    rest = memoryview(line + b"\n")
+    while rest:  # an unbuffered pipe may take only a part
+        rest = rest[pipe.write(rest) :]
+
+
+def chunks(pipe: IO[bytes]) -> Iterator[bytes]:
+    return iter(lambda: pipe.read(65536), b"")
+
+
+def lines(stream: Iterable[bytes]) -> Iterator[bytes]:
     """The lines of a stdio stream. An endless one is refused as soon as it passes the limit."""
     line = bytearray()
-    for chunk in chunks:
+    for chunk in stream:
         for piece in chunk.splitlines(keepends=True):
             line += piece
             if len(line) > MAX_MESSAGE_BYTES:
@@ -116,8 +125,8 @@ def is_id(value: object) -> bool:
     return type(value) in (int, str)
 
 
-def failure(request_id: object, code: int, text: str, **more: object) -> Json:
-    return {"id": request_id, "error": {"code": code, "message": text, **more}}
+def failure(request_id: object, code: object, text: str, data: object = None) -> Json:
+    return {"id": request_id, "error": {"code": code, "message": text, **({"data": data} if data else {})}}
 
 
 def answer(message: Json) -> Json | None:

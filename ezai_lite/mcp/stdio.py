@@ -7,7 +7,7 @@ The first fault ends the link: it fails every waiting request, and the client th
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import IO
@@ -16,7 +16,7 @@ from ..core.errors import MCPError
 from ..core.stop import POLL_S, Stop
 from . import process
 from .config import Stdio
-from .protocol import Expired, Json, answer, cancellation, decode, encode, is_id, lines
+from .protocol import Expired, Json, answer, cancellation, chunks, decode, encode, is_id, lines, write
 
 KEPT_BYTES = 64_000
 MAX_STRAY_BYTES = 1_000_000
@@ -103,14 +103,12 @@ class StdioLink:
     def _write(self, pipe: IO[bytes]) -> None:
         for request_id, line in iter(self._outbox.get, None):
             if request_id is None or request_id in self._waiting:  # never start what was given up
-                rest = memoryview(line + b"\n")
-                while rest:
-                    rest = rest[pipe.write(rest) :]
+                write(pipe, line)
 
     def _read(self, pipe: IO[bytes]) -> None:
         stray = 0
         try:
-            for line in lines(_chunks(pipe)):
+            for line in lines(chunks(pipe)):
                 stray = 0 if self._deliver(line) else stray + len(line)
                 if stray > MAX_STRAY_BYTES:
                     raise MCPError(f"wrote over {MAX_STRAY_BYTES:,} bytes of other things than MCP to stdout")
@@ -124,20 +122,21 @@ class StdioLink:
         try:
             messages = decode(line)
         except MCPError:
-            self._keep(line)
             if line.startswith(b"{") and b'"jsonrpc"' in line:  # somebody would wait for this in vain
                 raise
-            return False
+            messages = []
         for message in messages:
             if "method" in message:
                 if reply := answer(message):
                     self.notify(reply)
             elif is_id(message.get("id")) and (inbox := self._waiting.get(message["id"])) and inbox.empty():
                 inbox.put(message)
-        return True
+        if not messages:
+            self._keep(line)
+        return bool(messages)
 
     def _drain(self, pipe: IO[bytes]) -> None:
-        for chunk in _chunks(pipe):
+        for chunk in chunks(pipe):
             self._keep(chunk)
 
     def _keep(self, data: bytes) -> None:
@@ -148,7 +147,3 @@ class StdioLink:
 def _serve(job: Callable[[IO[bytes]], None], pipe: IO[bytes]) -> None:
     with suppress(OSError), pipe:  # a broken pipe is reported as the process's exit
         job(pipe)
-
-
-def _chunks(pipe: IO[bytes]) -> Iterator[bytes]:
-    return iter(lambda: pipe.read(65536), b"")

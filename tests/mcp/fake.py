@@ -95,7 +95,7 @@ class Fake:
         return {"result": {"content": [{"type": "text", "text": text}]}}
 
 
-def serve(start_s=0, dies_on=None, deaf_after=None, stubborn=False, launches=None, batches=False, **options):
+def serve(start_s=0, dies_on=None, deaf=False, stubborn=False, launches=None, batches=False, **options):
     fake, lock = Fake(**options), threading.Lock()
     fake.note({"method": "(started)"})
     if stubborn:
@@ -119,7 +119,7 @@ def serve(start_s=0, dies_on=None, deaf_after=None, stubborn=False, launches=Non
         if dies_on and message.get("method") == dies_on:
             fake.call("die", {}, message, send)
         threading.Thread(target=fake.handle, args=(message, send), daemon=True).start()
-        if deaf_after and message.get("params", {}).get("name") == deaf_after:
+        if deaf and "cursor" in message.get("params", {}):  # once the tools are listed
             time.sleep(100)
     if stubborn:
         time.sleep(100)

@@ -11,12 +11,14 @@ from tests.mcp.fake import Fake
 class FakeHttp(ThreadingHTTPServer):
     """`on[method]` is a function of the handler and the message that answers in place of the server."""
 
-    def __init__(self, sse=True, expired=404, **options):
+    def __init__(self, sse=True, expired=404, tls=None, **options):
         super().__init__(("127.0.0.1", 0), Handler)
         self.fake, self.sse, self.expired = Fake(**options), sse, expired
         self.sessions, self.on = set(), {}
         self.hung_up = threading.Event()
-        self.url = f"http://127.0.0.1:{self.server_port}/mcp"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}/mcp"
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def stop(self):

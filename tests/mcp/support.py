@@ -7,12 +7,12 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
 
-from ezai_lite.core.run_context import RunContext
+from ezai_lite import Agent, RunContext, testing
 from ezai_lite.mcp import Http, Stdio, connect_all
 from tests.mcp.fake_http import FakeHttp
 
@@ -105,3 +105,25 @@ def listening(command, port):
             yield f"http://127.0.0.1:{port}/mcp"
         finally:
             child.kill()
+
+
+def run_agent(connection, *calls):
+    """The Result of an agent whose model makes these calls in one reply."""
+    return Agent(provider=testing.ScriptedProvider([list(calls), "done"]), tools=connection.tools).run("Go")
+
+
+def visit_shop(sdk, transport, protocol=None):
+    """Have an agent use `sdk_server.py` on that release of the SDK; give the revision that they spoke."""
+    with ExitStack() as stack:
+        if transport == "http":
+            server = Http(
+                "shop", stack.enter_context(listening(python_sdk(sdk), free_port())), protocol=protocol
+            )
+        else:
+            server = Stdio("shop", python_sdk(sdk), protocol=protocol)
+        connection = stack.enter_context(connect_all([server]))
+        orders = [testing.call("shop_price", item=item, count=2) for item in ("thé", "gin")]
+        sold, refused = run_agent(connection, *orders).calls
+    assert (sold.output, sold.error) == ("500", None)
+    assert "price" in refused.error and "may have run" not in refused.error
+    return connection.protocols["shop"]

@@ -135,6 +135,7 @@ def test_a_failed_call_is_sent_once_and_says_whether_it_may_have_run(bench, repl
         ({"tools": [{"description": "?"}]}, "without a name"),
     ],
 )
+@pytest.mark.slow
 def test_an_endless_or_broken_list_of_tools_is_an_error(bench, page, complaint):
     with pytest.raises(MCPError, match=complaint):
         connect_all([bench.stdio(fake={"replies": {"tools/list": {"result": page}}})])

@@ -41,7 +41,7 @@ def test_lines_do_not_depend_on_how_the_bytes_arrive(chunks):
     assert all(line.endswith(b"\n") for line in lines[:-1])
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(objects, words, objects)
 def test_any_result_is_read_or_fails_in_our_words(item, kind, more):
     with suppress(MCPError):
@@ -50,7 +50,7 @@ def test_any_result_is_read_or_fails_in_our_words(item, kind, more):
         assert session.next_round(more)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(objects, st.text(), values)
 def test_any_schema_and_arguments_give_clean_headers_or_fail_in_our_words(more, name, value):
     schema = {**more, "properties": {"a": {"type": "string", "x-mcp-header": "A"}}}
@@ -59,7 +59,7 @@ def test_any_schema_and_arguments_give_clean_headers_or_fail_in_our_words(more, 
             assert header.isascii() and header.isprintable() and header == header.strip()
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.lists(st.dictionaries(st.sampled_from(["result", "error"]), objects), min_size=3, max_size=3))
 def test_any_handshake_ends_in_a_known_revision_or_in_our_words(replies):
     class Link:

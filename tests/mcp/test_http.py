@@ -1,4 +1,5 @@
 import json
+import ssl
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -204,3 +205,15 @@ def test_a_header_mismatch_lists_the_tools_again_and_retries(bench):
     bench.server.fake.tools = modern_tool(a=marked("A"))["tools"]
     bench.server.on["tools/call"] = insist
     assert call(connection, connection.tools[0].name, a="eu") == "done"
+
+
+@pytest.mark.slow
+def test_https_is_verified_and_a_private_ca_can_be_named(bench, tmp_path, monkeypatch):
+    authority, tls = pytest.importorskip("trustme").CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    server = bench.http(fake={"tls": tls})
+    with pytest.raises(MCPError, match=r"cannot be reached.*CERTIFICATE_VERIFY_FAILED"):
+        connect_all([server])
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "ca.pem"))
+    assert "echo" in call(bench.connect(server), "fake_echo")

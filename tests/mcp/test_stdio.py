@@ -138,7 +138,8 @@ def test_silence_after_the_probe_still_ends_in_the_right_era(bench, monkeypatch,
 
 def test_batches_and_stray_lines_are_read(bench):
     connection = bench.connect(bench.stdio(fake={"version": "2025-03-26", "batches": True}))
-    assert "emit" in call(connection, "fake_emit", fd=1, text="Listening...\n{'a': 1}\n42\n\n")
+    logged = '{"level": "debug", "got": {"jsonrpc": "2.0"}}\n'
+    assert "emit" in call(connection, "fake_emit", fd=1, text=f"Listening...\n{{'a': 1}}\n42\n\n{logged}")
 
 
 @pytest.mark.parametrize(
@@ -159,7 +160,7 @@ def test_a_flood_or_nonsense_fails_the_call_and_the_next_one_works(bench, text, 
 
 
 def test_a_server_that_stops_reading_cannot_block_a_call_or_close(bench, impatient):
-    connection = bench.connect(bench.stdio(fake={"deaf_after": "hang"}, timeout_s=0.1, connect_timeout_s=60))
+    connection = bench.connect(bench.stdio(fake={"deaf": True}, timeout_s=0.1, connect_timeout_s=60))
     for name in ("fake_hang", "fake_echo"):
         with pytest.raises(MCPError, match=r"did not answer within timeout_s=0\.1"):
             call(connection, name, text="x" * 1_000_000)
