@@ -1,0 +1,245 @@
+"""An Agent as one MCP tool over stdio, for clients of both eras.
+
+While it serves, the protocol has the process's stdin and stdout to itself. The caller is usually a model, so
+it can start runs and cancel its own, but never approve a call or choose the user.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from typing import IO, TYPE_CHECKING, Any
+
+from ..core.errors import EzaiError, MCPError
+from ..core.events import Event
+from ..core.log import log
+from ..core.result import Result
+from ..core.stop import Stop
+from ..core.version import __version__
+from ..mcp import protocol
+from ..mcp.protocol import (
+    INVALID_PARAMS,
+    INVALID_REQUEST,
+    LEGACY,
+    META,
+    MODERN,
+    Json,
+    Rejected,
+    failure,
+    is_id,
+)
+from ..schema import shape_of
+from ..tools import safe_name
+
+if TYPE_CHECKING:
+    from ..agent import Agent
+
+MAX_RUNS = 32
+FINISH_S = 1.0
+UNWIND_S = 5.0
+
+
+def serve_stdio(agent: Agent, *, user_id: str | None = None) -> None:
+    """Serve `agent` until stdin ends. Meanwhile, whatever else writes to stdout goes to stderr."""
+    with _own_streams() as (source, sink):
+        server = _Server(agent, user_id, sink)
+        try:
+            for line in protocol.lines(protocol.chunks(source)):
+                if line.strip():
+                    server.receive(line)
+        except MCPError as error:
+            raise MCPError(f"the MCP client {error}") from None
+        finally:
+            server.finish()
+
+
+@contextmanager
+def _own_streams() -> Iterator[tuple[IO[bytes], IO[bytes]]]:
+    """Swap the descriptors themselves, since child processes and C code know nothing of `sys.stdout`."""
+    with open(os.dup(0), "rb", buffering=0) as source, open(os.dup(1), "wb", buffering=0) as sink:
+        with open(os.devnull, "rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
+        os.dup2(2, 1)
+        printed, sys.stdout = sys.stdout, sys.stderr
+        try:
+            printed.flush()  # what was printed while loading, and is still in the buffer
+            yield source, sink
+        finally:
+            printed.flush()
+            sys.stdout = printed
+            os.dup2(source.fileno(), 0)
+            os.dup2(sink.fileno(), 1)
+
+
+class _Server:
+    def __init__(self, agent: Agent, user_id: str | None, sink: IO[bytes]) -> None:
+        self._agent = agent
+        self._user_id = user_id
+        self._sink = sink
+        self._writing = threading.RLock()
+        self._initialized = False
+        self._runs: dict[object, tuple[threading.Thread, Stop]] = {}
+        self._info = {"name": agent.name, "version": __version__}
+        self._tool = _describe(agent)
+        self._arguments = shape_of(self._tool["inputSchema"])
+
+    def receive(self, line: bytes) -> None:
+        try:
+            messages = protocol.decode(line)
+        except MCPError as error:
+            self._send(failure(None, protocol.PARSE_ERROR, f"the client {error}"))
+            return
+        if not messages:
+            self._send(failure(None, INVALID_REQUEST, "the client sent JSON that is not JSON-RPC"))
+        for message in messages:
+            try:
+                self._dispatch(message)
+            except Rejected as error:
+                request_id = message["id"] if is_id(message["id"]) else None
+                self._send(failure(request_id, error.code, str(error), error.data))
+
+    def finish(self) -> None:
+        """The client is leaving. Runs that need more than a moment are cancelled, and get time to stop."""
+        with self._writing:
+            runs = list(self._runs.values())
+        for seconds in (FINISH_S, UNWIND_S):
+            patience = Stop().within(seconds)
+            for thread, _ in runs:
+                thread.join(patience.remaining_s)
+            for _, cancel in runs:
+                cancel.set()
+
+    def _dispatch(self, message: Json) -> None:
+        method, params = message.get("method"), message.get("params") or {}
+        if "id" not in message or "result" in message or "error" in message:  # none of these is answered
+            target = params.get("requestId") if isinstance(params, dict) else None
+            if method == "notifications/cancelled" and is_id(target) and (run := self._runs.get(target)):
+                run[1].set()
+            return
+        if not is_id(message["id"]) or not isinstance(method, str):
+            raise Rejected("a request needs a method, and an id that is text or a number", INVALID_REQUEST)
+        if not isinstance(params, dict) or not isinstance(meta := params.get("_meta") or {}, dict):
+            raise Rejected("params and its _meta must be objects", INVALID_PARAMS)
+        extra = self._modern_fields(method, meta)
+
+        def reply(result: Json) -> None:
+            about = {**extra.get("_meta", {}), **result.get("_meta", {})}
+            self._send(
+                {"id": message["id"], "result": {**result, **extra, **({"_meta": about} if about else {})}}
+            )
+
+        if method == "tools/call":
+            self._start(message["id"], params, meta.get("progressToken"), reply)
+        else:
+            reply(self._answer(method, params, modern=bool(extra)))
+
+    def _modern_fields(self, method: str, meta: Json) -> Json:
+        """What a modern result carries besides; nothing if the request is a legacy one."""
+        version = meta.get(META + "protocolVersion")
+        if method == "initialize" or (version is None and (self._initialized or method == "ping")):
+            return {}
+        if version is None or META + "clientCapabilities" not in meta:
+            raise Rejected(
+                "send initialize first, or protocolVersion and clientCapabilities in _meta", INVALID_PARAMS
+            )
+        if version not in MODERN:
+            versions = {"supported": protocol.VERSIONS, "requested": version}
+            raise Rejected("unsupported protocol version", protocol.UNKNOWN_VERSION, versions)
+        return {"resultType": "complete", "_meta": {META + "serverInfo": self._info}}
+
+    def _answer(self, method: str, params: Json, *, modern: bool) -> Json:
+        caching = {"ttlMs": 0, "cacheScope": "private"} if modern else {}
+        if method == "initialize":
+            self._initialized, asked = True, params.get("protocolVersion")
+            version = asked if asked in LEGACY else LEGACY[0]
+            return {"protocolVersion": version, "capabilities": {"tools": {}}, "serverInfo": self._info}
+        if method == "server/discover" and modern:
+            return {"supportedVersions": protocol.VERSIONS, "capabilities": {"tools": {}}, **caching}
+        if method == "ping" and not modern:
+            return {}
+        if method != "tools/list":
+            raise Rejected("this server offers only tools", protocol.UNKNOWN_METHOD)
+        if params.get("cursor") is not None:
+            raise Rejected("there is only one page of tools", INVALID_PARAMS)
+        return {"tools": [self._tool], **caching}
+
+    def _start(self, request_id: object, params: Json, token: object, reply: Callable[[Json], None]) -> None:
+        if params.get("name") != self._tool["name"]:
+            raise Rejected(f"the only tool is {self._tool['name']!r}", INVALID_PARAMS)
+        if request_id in self._runs:
+            raise Rejected("a request with this id is still running", INVALID_REQUEST)
+        if len(self._runs) >= MAX_RUNS:
+            reply(
+                _outcome(f"{MAX_RUNS} runs are under way, which is the limit; try later", None, failed=True)
+            )
+            return
+        cancel, steps = Stop(), count(1)
+
+        def report(event: Event) -> None:  # clients show this, and some restart their timeout on it
+            if event.kind in ("llm_start", "tool_start") and not cancel.is_set():
+                doing = "thinking" if event.kind == "llm_start" else f"calling {event.name}"
+                progress = {"progressToken": token, "progress": next(steps), "message": doing}
+                self._send({"method": "notifications/progress", "params": progress})
+
+        def work() -> None:
+            outcome = self._run(params.get("arguments") or {}, cancel, [report] if is_id(token) else [])
+            with self._writing:  # the id and the place are free by the time the client hears
+                del self._runs[request_id]
+                if not cancel.is_set():
+                    reply(outcome)
+
+        thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
+        self._runs[request_id] = (thread, cancel)
+        thread.start()
+
+    def _run(self, arguments: Any, cancel: Stop, hooks: list[Callable[[Event], None]]) -> Json:
+        try:
+            given = self._arguments.convert(arguments)
+            result = self._agent.run(**given, user_id=self._user_id, cancel=cancel, hooks=hooks)
+        except EzaiError as error:
+            where = f" (run {error.result.run_id})" if error.result else ""
+            return _outcome(f"{type(error).__name__}: {error}{where}", error.result, failed=True)
+        except BaseException:
+            log.exception("agent %r failed", self._agent.name)
+            return _outcome("the agent failed; the server's stderr has the cause", None, failed=True)
+        return _outcome(self._pause(result) if result.status == "paused" else result.text, result)
+
+    def _pause(self, result: Result) -> str:
+        calls = ", ".join(f"{call.name} ({call.reason})" for call in result.pending)
+        then = (
+            "The agent's operator can resume it by that id"
+            if self._agent.store
+            else "With no store, it ends here"
+        )
+        return f"Not done: run {result.run_id} is paused until a person decides on {calls}. {then}."
+
+    def _send(self, message: Json) -> None:
+        with self._writing, suppress(OSError, ValueError):  # the client has left, as stdin will show
+            protocol.write(self._sink, protocol.encode(message))
+
+
+def _describe(agent: Agent) -> Json:
+    fields = {"input": "The task or question, with all the context that it needs."}
+    if agent.store is not None:
+        fields["session_id"] = "Any name. Calls that share one continue the same conversation."
+    return {
+        "name": safe_name(agent.name),
+        "description": agent.description or f"Give a task to {agent.name}.",
+        "inputSchema": {
+            "type": "object",
+            "properties": {name: {"type": "string", "description": text} for name, text in fields.items()},
+            "required": ["input"],
+            "additionalProperties": False,
+        },
+    }
+
+
+def _outcome(text: str, result: Result | None, *, failed: bool = False) -> Json:
+    run = {key: getattr(result, key) for key in ("run_id", "status", "cost")} if result else {}
+    content = [{"type": "text", "text": text}]
+    return {"content": content, "isError": failed, "_meta": {f"ezai/{key}": run[key] for key in run}}
