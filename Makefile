@@ -10,14 +10,17 @@ PY = $(VENV)/bin/python
 INSTALL = $(PY) -m pip install --quiet --disable-pip-version-check
 PYTEST = $(PY) -m pytest --quiet
 
-.PHONY: demo demo-local test test-slow test-all lint live bench catalog
+.PHONY: demo demo-local demo-recording test test-slow test-all lint live bench catalog
 
 demo: $(VENV)/.package
 	@$(PY) examples/quickstart.py
 
 demo-local: $(VENV)/.extra-live
 	$(PY) .ci/local_model.py install
-	@$(PY) .ci/local_model.py run $(PY) examples/quickstart.py
+	@$(PY) .ci/local_model.py run $(PY) examples/quickstart.py $(ARGS)
+
+demo-recording:
+	$(MAKE) demo-local ARGS=--record
 
 test: $(VENV)/.extra-$(TEST_EXTRA)
 	$(PYTEST) -n auto -m "not slow" $(ARGS)
@@ -48,10 +51,10 @@ catalog: $(VENV)/.extra-test
 	$(PY) -m pip download --quiet --no-deps --only-binary :all: --dest $(EZAI_CACHE) litellm
 	$(PY) .ci/generate_catalog.py $(EZAI_CACHE)/litellm-*.whl
 
-# Older pips cannot install a project in place without a setup.py.
+# Older pips cannot install in place without a setup.py, or into another environment.
 $(VENV)/.made:
 	test -x $(PY) || $(PYTHON) -m venv $(VENV)
-	$(INSTALL) "pip>=21.3"
+	$(INSTALL) "pip>=22.3"
 	@touch $@
 
 $(VENV)/.package: setup.cfg $(VENV)/.made

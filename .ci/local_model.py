@@ -176,7 +176,7 @@ def install(*programs):
             if not manifest(model).exists():
                 import_model(url, model)
         template = (HERE / "smol.tmpl").read_text()
-        parameters = {"stop": ["<|im_end|>"], "num_thread": THREADS}
+        parameters = {"stop": ["<|im_end|>"], "num_thread": THREADS, "temperature": 0}
         create(url, "smol", template=template, parameters=parameters, **{"from": "smol"})
     drop_unused_blobs()
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from ..core.lazy import lazy_exports
 from .index import PROVIDERS, catalog, get, lookup
 from .model import Model
 
@@ -26,13 +27,7 @@ __all__ = [
 if TYPE_CHECKING:
     from .constants import XAI, Anthropic, Gemini, OpenAI, OpenRouter
 else:
+    __getattr__ = lazy_exports(__name__, {".constants": "Anthropic Gemini OpenAI OpenRouter XAI"})
 
-    def __getattr__(name):
-        if name not in __all__:
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from . import constants
-
-        return getattr(constants, name)
-
-    def __dir__():
-        return __all__
+    def __dir__():  # a notebook completes from this
+        return sorted({*globals(), *__all__})
