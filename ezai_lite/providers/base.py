@@ -14,6 +14,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import urlsplit
 
+import requests
+
 from .. import models
 from ..core.completion import Completion, Delta, Request
 from ..core.errors import AuthError, ConfigError, ProviderError
@@ -29,8 +31,6 @@ from .reply import GARBLED, Reply, Reported, decoder
 
 if TYPE_CHECKING:
     from typing import TypedDict
-
-    import requests
 
     from .embeddings import Embeddings
 
@@ -74,8 +74,10 @@ class HTTPProvider:
             raise ConfigError(f"timeout_s is a number of seconds above 0, not {timeout_s!r}")
         if not isinstance(max_retries, int) or max_retries < 0:
             raise ConfigError(f"max_retries is a whole number from 0 up, not {max_retries!r}")
+        if session is not None and not isinstance(session, requests.Session):
+            raise ConfigError(f"session is a requests.Session, not {type(session).__name__}")
         self.max_retries = max_retries
-        base_url = (base_url or os.environ.get(f"{self.name.upper()}_BASE_URL") or self.home).strip()
+        base_url = str(base_url or os.environ.get(f"{self.name.upper()}_BASE_URL") or self.home).strip()
         self._hostname = _hostname(base_url)
         self.official = f".{self._hostname}".endswith(f".{_hostname(self.home)}")  # or a regional host
         key = self._key(api_key)
@@ -84,7 +86,7 @@ class HTTPProvider:
         headers = {"User-Agent": f"ezai_lite/{__version__}", **self._headers(key), **(headers or {})}
         for header, value in headers.items():
             if not (isinstance(value, str) and value.isascii() and value.isprintable()):
-                raise ConfigError(f"the header {header} must be one line of ASCII text")
+                raise ConfigError(f"headers[{header!r}] must be one line of ASCII text")
         self._transport = Transport(base_url, headers, timeout_s, session)
         codec = self._codec_class()
         self._codec = codec(f"{self.name} ({codec.__name__}) at {self._hostname}", self.official)
@@ -209,16 +211,16 @@ class HTTPProvider:
             if "event-stream" in kind or "ndjson" in kind or (stream and "json" not in kind):
                 yield from self._follow(blocks, reply, stream)
                 self._transport.linger(response, blocks, stop)
-                return reply.result(encoded.stamp, turn)
-            reply.source = self._transport.read(blocks)
-            reply.read(decoder.decode(reply.source))
+            else:
+                reply.source = self._transport.read(blocks)
+                reply.read(decoder.decode(reply.source))
             result = reply.result(encoded.stamp, turn)
         except (Reported, *GARBLED) as error:
             raise self._unreadable(error, reply.source) from None
         finally:
             blocks.close()
         if stream:
-            yield from reply.deltas
+            yield from reply.deltas[reply.shown :]
         return result
 
     def _follow(self, blocks: Blocks, reply: Reply, show: bool) -> Iterator[Delta]:
