@@ -26,10 +26,10 @@ from .tools import MAX_RESULT_CHARS, Registry, Tool
 
 if TYPE_CHECKING:
     from .core.stop import Flag
+    from .guardrails import Guardrail
     from .memory.store import Store
     from .models import Model
     from .providers import Provider
-    from .runtime.guard import Guardrail
     from .runtime.output import Output
     from .runtime.teams import Handoff
     from .skills import Skill
@@ -242,12 +242,12 @@ class Agent:
         key = parent and (id(parent[0]), parent[1].id)
         if parent and self.model is None and self.provider is None:
             return parent
-        if key not in self._chosen:
+        if not (chosen := self._chosen.get(key)):
             chosen = resolve(self.model, self.provider, parent=parent)
             if chosen[0] is not self.provider and not (parent and chosen[0] is parent[0]):
                 self._made.append(chosen[0])
-            self._chosen.setdefault(key, chosen)
-        return self._chosen[key]
+            chosen = self._chosen.setdefault(key, chosen)
+        return chosen
 
     def as_tool(
         self,

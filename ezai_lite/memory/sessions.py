@@ -52,9 +52,13 @@ class Session:
 
     def clear(self) -> None:
         """Erase the session, its runs and their delegates. `RunConflict` if one of them is under way."""
-        for state, _ in self._runs():
-            with self.store.claim(log_name(state.run_id)):
-                erase_run(self.store, load_run(self.store, state.run_id))
+        runs = [(state.run_id, state.status) for state, _ in self._runs()]
+        for run_id in [run_id for run_id, status in runs if status == "running"]:
+            with self.store.claim(log_name(run_id)):
+                pass  # refuse before anything is erased
+        for run_id, _ in runs:
+            with self.store.claim(log_name(run_id)):
+                erase_run(self.store, load_run(self.store, run_id))
         self.store.erase(self._log, [("sessions", self._key, None)])
 
     def _append(self, position: int, entry: dict[str, Any]) -> None:

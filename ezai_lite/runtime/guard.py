@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Optional
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from ..core.content import Part
 from ..core.errors import GuardrailTripped
 from ..core.events import GuardrailEvent
 
 if TYPE_CHECKING:
+    from ..guardrails import Guardrail
     from .run import Run
-
-Guardrail = Callable[[str], Optional[str]]
 
 
 def guard(run: Run, guardrails: Sequence[Guardrail], stage: str, text: str) -> str:

@@ -47,14 +47,17 @@ class Purchase(Budget):
     def _stream(
         self, pieces: Generator[Delta | Completion, None, None]
     ) -> Generator[Event, None, Completion]:
-        run, completion = self.run, None
+        run, completion, watched = self.run, None, self.run.watched
         try:
             for piece in pieces:
                 if run.asides:
                     yield from run.take_asides()
                 if isinstance(piece, Completion):
                     completion = piece
-                elif piece.kind == "text":
+                    continue
+                if watched:
+                    run.stop.check()
+                if piece.kind == "text":
                     self.shown = True
                     yield run.emit(TextDelta, text=piece.text)
                 else:

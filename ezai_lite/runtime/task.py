@@ -118,7 +118,8 @@ class Task:
             raise
         except Exception as error:
             if isinstance(error, (Cancelled, LimitExceeded)) and self.stop.due:
-                self.time_out()  # cut off midway: unless its own time ran out, the call stays in doubt
+                self.run.stop.check()  # cut off midway by the run's end, the call stays in doubt
+                self.time_out()
                 return
             if isinstance(error, Cancelled):
                 self.finish(self._failure(_describe(error)))

@@ -252,6 +252,7 @@ def test_looking_at_a_live_run_does_not_disturb_it(store):
     driver.start()
     assert entered.wait(30)
     assert [(r.status, r.pending) for r in store.runs()] == [("running", [])]
+    scripted("Later.", store=store).run("y", session_id="s")
     for intrude in (
         lambda: agent.resume("r"),
         lambda: agent.run("x", run_id="r", session_id="s"),
@@ -261,7 +262,7 @@ def test_looking_at_a_live_run_does_not_disturb_it(store):
             intrude()
     released.set()
     driver.join()
-    assert results[0].text == "ok"
+    assert results[0].text == "ok" and len(store.session("s").messages) == 6
 
 
 def test_a_hook_may_resume_the_run_that_just_paused(store, refund, paid):

@@ -95,8 +95,8 @@ def test_sigkill_at_200_random_instants_repeats_no_effect_and_loses_no_record(st
                 time.sleep(delay_s)
             amounts = ledger.amounts()
             assert len(set(amounts)) == len(amounts)
-            stored = {bytes.fromhex(log).decode(): int(size) for log, size in ledger.lines("stored")}
-            assert all(store.size(log) >= size for log, size in stored.items())
+            stored = {bytes.fromhex(name).decode(): int(size) for name, size in ledger.lines("stored")}
+            assert all(store.size(name) >= size for name, size in stored.items())
             finished = finished or getattr(store.result(job), "status", "") == "done"
             kills += not finished
         assert (store.result(job).text, ledger.amounts()) == (ANSWER, AMOUNTS)

@@ -214,3 +214,26 @@ def test_a_cancel_reaches_a_delegate_that_waits_for_its_model():
 def test_a_limit_that_could_not_hold_is_refused(fields):
     with pytest.raises(ConfigError, match=next(iter(fields))):
         Limits(**fields)
+
+
+@pytest.mark.parametrize("parallel", [True, False])
+def test_a_tool_that_gives_up_at_the_cancel_is_in_doubt_and_the_run_raises(parallel):
+    cancel = threading.Event()
+
+    def heed():
+        cancel.set()
+        raise Cancelled("stopped halfway")
+
+    with pytest.raises(Cancelled) as caught:
+        scripted(call("heed"), tools=[heed], parallel_tools=parallel).run("x", cancel=cancel)
+    assert [item.reason for item in caught.value.result.pending] == ["in_doubt"]
+
+
+def test_a_cancel_stops_the_stream_of_a_provider_that_does_not_watch_it():
+    cancel, seen = threading.Event(), []
+    with pytest.raises(Cancelled):
+        for event in scripted("one two three").stream("x", cancel=cancel):
+            if event.kind == "text_delta":
+                seen.append(event.text)
+                cancel.set()
+    assert seen == ["one "]
