@@ -6,13 +6,17 @@ import os
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from ..core.errors import ConfigError
 from . import keys
 from .code import LIBRARY, Code
 from .folder import YAML, Folder, stem
 from .forms import lacks, read_form
 
 if TYPE_CHECKING:
+    from ..channels import HttpChannel
     from ..schedules import Schedule
+
+TOKEN_VARIABLE = "EZAI_TOKEN"
 
 
 def read_schedules(folder: Folder) -> list[Schedule]:
@@ -52,10 +56,13 @@ def read_channels(folder: Folder, code: Code) -> list[Any]:
         elif not find_spec(f"{LIBRARY}.channels"):
             faults.add(path, "this copy of the library has no channels; vendor it without --core")
         elif (entry := read_form(path, keys.HTTP, faults)).whole:
-            from ..channels import HttpChannel
-
             with faults.at(path):
-                channels.append(HttpChannel(**entry.plain()))
+                try:
+                    channels.append(http_channel(**entry.plain()))
+                except _NoToken:
+                    if not faults.offline:
+                        raise
+                    faults.postpone(path, f"the variable {TOKEN_VARIABLE} is not set")
     for name, module in code.modules(folder).items():
         found = [value for value in vars(module).values() if _is_channel(value)]
         if not found:
@@ -63,6 +70,24 @@ def read_channels(folder: Folder, code: Code) -> list[Any]:
             faults.warn(os.path.join(folder.path, f"{name}.py"), f"no channel here; {advice}")
         channels += found
     return list({id(channel): channel for channel in channels}.values())
+
+
+class _NoToken(ConfigError):
+    """The one fault of the HTTP channel that a variable can mend."""
+
+
+def http_channel(base: HttpChannel | None = None, **options: Any) -> HttpChannel:
+    """`base`, or a new channel, with these options. The token in the environment wins over any other."""
+    from ..channels import HttpChannel
+    from ..channels.policy import is_loopback
+
+    options["token"] = os.environ.get(TOKEN_VARIABLE) or options.get("token")
+    given = {key: value for key, value in options.items() if value is not None}
+    channel = (base or HttpChannel()).replace(**{**given, "host": "127.0.0.1"})
+    host = given.get("host", base.host if base else channel.host)
+    if not (channel.policy.guarded or is_loopback(host.strip("[]"))):
+        raise _NoToken(f"other machines can reach {host!r}; set {TOKEN_VARIABLE}, or 'token' in http.yaml")
+    return channel.replace(host=host)
 
 
 def _is_channel(value: Any) -> bool:

@@ -1,0 +1,39 @@
+"""The command line. Answers and reports go to stdout, all else to stderr; a mistake is never a traceback."""
+
+from __future__ import annotations
+
+import os
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib import import_module
+
+from ..core.errors import EzaiError
+from .arguments import FAILED, INTERRUPTED, USAGE, UsageError, parse
+from .terminal import Terminal
+
+__all__ = ["main"]
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code."""
+    terminal = Terminal()
+    try:
+        args = parse(sys.argv[1:] if argv is None else argv)
+        module, _, name = args.action.partition(":")
+        with terminal.listening(args.verbose):
+            return getattr(import_module(f".{module}", __name__), name)(args, terminal) or 0
+    except UsageError as error:
+        terminal.error(error)
+        return USAGE
+    except KeyboardInterrupt:
+        terminal.note("Interrupted.")
+        return INTERRUPTED
+    except BrokenPipeError:  # the reader has enough, as `head` does; Python would complain again at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), terminal.out.fileno())
+    except Exception as error:
+        if terminal.verbose:
+            terminal.note(traceback.format_exc().rstrip())
+        known = terminal.verbose or isinstance(error, (EzaiError, OSError))
+        terminal.error(error if known else f"{type(error).__name__}: {error} (-v shows the traceback)")
+    return FAILED

@@ -1,0 +1,186 @@
+"""The commands, their flags and the exit codes. Each command names its function as `module:name`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from ..core.errors import ConfigError
+from ..core.version import __version__
+from ..memory.runs import STATUSES
+from ..models import PROVIDERS
+
+FAILED, USAGE, PAUSED, INTERRUPTED = 1, 2, 3, 130
+
+LIBRARY = __name__.rsplit(".", 2)[0]
+
+
+class UsageError(ConfigError):
+    """The command line itself is wrong."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}; see `{self.prog} --help`")
+
+
+def program() -> str:
+    """The words that start this program, for the commands that we suggest."""
+    name, ending = os.path.splitext(os.path.basename(sys.argv[0]))
+    if ending == ".zip":
+        return f"python {sys.argv[0]}"
+    if name == "__main__":
+        return f"python -m {LIBRARY}"
+    return name if name == "eve" else "ezai"
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"takes a whole number, not {text!r:.80}")
+    return int(text)
+
+
+def _flag(name: str, help: str, metavar: str = "", **options: Any) -> tuple[str, dict[str, Any]]:
+    """A flag with a `metavar` takes a value; one without is a switch."""
+    kind = {"metavar": metavar} if metavar else {"action": "store_true"}
+    return name, {**kind, **options, "help": help}
+
+
+def _many(name: str, help: str, metavar: str) -> tuple[str, dict[str, Any]]:
+    return _flag(name, help, metavar, action="append", default=[])
+
+
+_DIRECTORY = _flag("directory", "the agent's directory", "DIR")
+_STORE = _flag("--store", "a SQLite file or a PostgreSQL URL, in place of agent.yaml's", "PATH")
+_MODEL = _flag("--model", "a model such as openai:gpt-4o, in place of agent.yaml's", "MODEL")
+_USER = _flag("--user", "the user whose sessions, runs and memory these are", "ID")
+_JSON = _flag("--json", "print JSON")
+_LOADING = [
+    _DIRECTORY,
+    _MODEL,
+    _STORE,
+    _many("--allow-host", "a host that remote skills may come from; replaces the default list", "HOST"),
+    _flag("--cache-dir", "the folder that caches remote skills", "PATH"),
+]
+_RUNNING = [
+    *_LOADING,
+    _USER,
+    _JSON,
+    _flag("--max-turns", "stop after this many calls to the model", "N", type=_count),
+    _flag("--max-total-tokens", "stop before spending more tokens", "N", type=_count),
+    _flag("--max-usd", "stop before spending more", "USD", type=float),
+    _flag("--timeout-s", "stop after this long", "SECONDS", type=float),
+]
+_LISTENING = [
+    *_LOADING,
+    _flag("--host", "the address to listen on; any but loopback needs EZAI_TOKEN", "HOST"),
+    _flag("--port", "the port to listen on (default: http.yaml's, or 8080)", "PORT", type=_count),
+]
+_COMMANDS = {
+    "init": ("scaffold:init", "start a new agent", [_DIRECTORY, _flag("--model", "its model", "MODEL")]),
+    "validate": (
+        "reports:validate",
+        "check an agent and show what it has",
+        [*_LOADING, _flag("--offline", "fetch nothing, start no server and need no variable")],
+    ),
+    "run": (
+        "running:run",
+        "answer a prompt, or chat",
+        [
+            *_RUNNING,
+            _flag(
+                "prompt", "what to ask; piped input is added to it, and - waits for it", "PROMPT", nargs="*"
+            ),
+            _flag("--session", "go on with this conversation", "ID"),
+            _many("--file", "attach an image, a PDF or a text file", "PATH"),
+        ],
+    ),
+    "resume": (
+        "running:resume",
+        "go on with a run that paused or stopped",
+        [
+            *_RUNNING,
+            _flag("run_id", "the run, or the start of its id", "RUN"),
+            _many("--approve", "let this pending call run", "ID"),
+            _many("--deny", "refuse this pending call", "ID"),
+            _many("--retry", "run again a call that may have run already", "ID"),
+            _flag("--reason", "what the model is told of the denials", "TEXT", default=""),
+        ],
+    ),
+    "runs": (
+        "reports:runs",
+        "list stored runs, or show one with its trace",
+        [
+            _DIRECTORY,
+            _flag("run_id", "a run, or the start of its id", "RUN", nargs="?"),
+            _STORE,
+            _USER,
+            _JSON,
+            _flag("--session", "only this conversation's", "ID"),
+            _flag("--status", f"only those that are {', '.join(STATUSES)}", "STATUS", choices=STATUSES),
+            _flag("--limit", "how many to list (default: 20)", "N", type=_count, default=20),
+        ],
+    ),
+    "schedules": (
+        "serving:schedules",
+        "fire the agent's schedules until stopped",
+        [
+            *_LOADING,
+            _flag("--list", "show when each fires next, and exit"),
+            _flag("--run", "fire this one now, and exit", "NAME"),
+        ],
+    ),
+    "dev": ("serving:dev", "serve a page to try the agent on, reloading as files change", _LISTENING),
+    "serve": ("serving:serve", "serve the agent's channels and fire its schedules", _LISTENING),
+    "mcp": ("serving:mcp", "serve the agent as an MCP tool over stdio", [*_LOADING, _USER]),
+    "models": (
+        "reports:models",
+        "list known models with their prices",
+        [
+            _flag("search", "show only names with this in them", "TEXT", nargs="?", default=""),
+            _flag("--provider", f"one of {', '.join(PROVIDERS)}", "NAME", choices=PROVIDERS),
+            _JSON,
+        ],
+    ),
+    "vendor": (
+        "vendor:vendor",
+        "copy this library into your project",
+        [
+            _flag("directory", "the folder to put the package in, or a .zip to write", "DIR"),
+            _flag("--name", "the name to import the copy by", "NAME"),
+            _flag("--core", "leave out the command line, the channels and the page"),
+        ],
+    ),
+}
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    top = _Parser(
+        prog=program(),
+        description="Run, serve and check agents that are written as directories.",
+        epilog="Exit codes: 0 done, 1 failed, 2 wrong usage, 3 paused for a decision, 130 interrupted.",
+    )
+    top.add_argument("--version", action="version", version=__version__)
+    commands = top.add_subparsers(title="commands", metavar="COMMAND")
+    for name, (action, summary, flags) in _COMMANDS.items():
+        parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        parser.set_defaults(action=action)
+        for flag, options in flags:
+            parser.add_argument(flag, **options)
+        parser.add_argument("-v", "--verbose", action="store_true", help="show logs and each run's spans")
+    words = list(argv)
+    name = next((word for word in words if not word.startswith("-")), "")
+    if name in _COMMANDS:
+        words.remove(name)
+        # By itself, since only then may a flag stand between the directory and the prompt.
+        return commands.choices[name].parse_intermixed_args(words)
+    if name:
+        from ..loader.faults import suggest
+
+        raise UsageError(f"no command {name!r:.80}; {suggest(name, _COMMANDS)}")
+    top.parse_args(words)
+    top.print_help(sys.stderr)
+    raise UsageError("give one of these commands")

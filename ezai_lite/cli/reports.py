@@ -1,0 +1,150 @@
+"""`validate`, `runs` and `models`: commands that only look."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
+
+from ..agent import Agent
+from ..core.errors import ConfigError
+from ..core.result import Result
+from ..models import catalog
+from ..tracing import format_spans
+from .arguments import FAILED
+from .opening import find_run, opened, store_of
+from .terminal import Terminal, brief
+from .watching import as_json, describe, dollars, explain_pause, spend
+
+
+def validate(args: Namespace, terminal: Terminal) -> int:
+    with opened(args, terminal, offline=args.offline, channels=True) as loaded:
+        agent = loaded.agent
+        terminal.show(agent.name)
+        for line in _inventory(agent, "the configured provider's default"):
+            terminal.show(line)
+        store = repr(agent.store).replace(os.path.realpath(loaded.path) + os.sep, "")
+        terminal.show(_row("store", [store] if agent.store else []))
+        terminal.show(_row("schedules", [f"{each.name} ({each.cron})" for each in loaded.schedules]))
+        terminal.show(_row("channels", [channel.name for channel in loaded.channels]))
+    for line in loaded.unchecked:
+        terminal.note(f"not checked: {line}", "dim")
+    if loaded.skipped:
+        terminal.error("the agent loads, but without the skills named above")
+        return FAILED
+    terminal.show("OK")
+    return 0
+
+
+def _row(label: str, values: list[str]) -> str:
+    return f"  {label + ':':<12}{', '.join(values) or 'none'}"
+
+
+def _inventory(agent: Agent, no_model: str) -> Iterator[str]:
+    provider = getattr(agent.provider, "name", agent.provider)
+    model = getattr(agent.provider, "entries", [agent.model or ("default" if provider else no_model)])
+    yield _row("model", [f"{' or '.join(model)}{f' ({provider})' if provider else ''}"])
+    yield _row("tools", [tool.name + " (needs approval)" * bool(tool.needs_approval) for tool in agent.tools])
+    optional = {
+        "skills": [skill.name for skill in agent.skills],
+        "limits": [f"{name} {value:,}" for name, value in agent.limits.given.items()],
+        "guardrails": [
+            f"{getattr(each, '__name__', type(each).__name__)} ({stage})"
+            for stage, guardrails in (("input", agent.guardrails), ("output", agent.output_guardrails))
+            for each in guardrails
+        ],
+    }
+    yield from (_row(label, values) for label, values in optional.items() if values)
+    for handoff in agent.handoffs:
+        yield _row("subagent", [f"{handoff.agent.name} ({handoff.mode})"])
+        yield from (f"  {line}" for line in _inventory(handoff.agent, "its parent's"))
+
+
+def runs(args: Namespace, terminal: Terminal) -> None:
+    with opened(args, terminal, offline=True) as loaded:
+        store = store_of(loaded)
+        if args.run_id is not None:
+            result = find_run(store, args)
+            if args.json:
+                terminal.show_json(as_json(result))
+                return
+            terminal.show("\n".join(_story(result)))
+            if result.pending:
+                explain_pause(result, store, args, terminal)
+            return
+        only = {"user_id": args.user, "session_id": args.session, "limit": args.limit}
+        # Looking must not create a SQLite file, least of all one whose name was mistyped.
+        found = store.runs(args.status, **only) if os.path.exists(getattr(store, "path", ".")) else []
+    if args.json:
+        terminal.show_json([as_json(result) for result in found])
+    elif found:
+        rows = [
+            [
+                brief(r.run_id, 256),
+                _when(r),
+                r.status,
+                f"{r.usage.total:,}",
+                dollars(r.cost),
+                brief(r.input, 40),
+            ]
+            for r in found
+        ]
+        terminal.show_table([["RUN", "STARTED", "STATUS", "TOKENS", "COST", "INPUT"], *rows], right=(3, 4))
+    else:
+        terminal.note(f"No runs in {store!r}.")
+
+
+def _when(result: Result) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(result.started_at))
+
+
+def _story(result: Result) -> Iterator[str]:
+    yield f"run {brief(result.run_id, 256)}: {result.status}"
+    facts = {
+        "started": f"{_when(result)}, by {result.trigger}",
+        "agent": result.agent,
+        "session": result.session_id,
+        "user": result.user_id,
+        "spent": spend(result),
+        "error": result.error,
+        "input": result.input,
+    }
+    yield from (_row(label, [brief(value, 1000)]) for label, value in facts.items() if value)
+    for call in result.calls:
+        arguments = brief(json.dumps(call.args, ensure_ascii=False))
+        yield _row(
+            "failed" if call.error else "call", [f"{brief(call.name)} {arguments} -> {brief(call.output)}"]
+        )
+    for block in result.text, format_spans(result.spans), *map(describe, result.pending):
+        if block:
+            yield f"\n{block}"
+
+
+def models(args: Namespace, terminal: Terminal) -> None:
+    named = {f"{model.provider}:{model.id}": model for model in catalog(args.provider)}
+    found = {name: model for name, model in named.items() if args.search.lower() in name.lower()}
+    if not found:
+        raise ConfigError("the catalog has no such model; one that it lacks still runs, at an unknown cost")
+    if args.json:
+        terminal.show_json([model._asdict() for model in found.values()])
+        return
+    rows = [
+        [
+            name,
+            *map(_figure, (m.context_window, m.max_output, m.input_cost, m.cache_read_cost, m.output_cost)),
+        ]
+        for name, m in found.items()
+    ]
+    terminal.show_table(
+        [["MODEL", "WINDOW", "MAX OUT", "$ IN", "$ CACHED", "$ OUT"], *rows], right=range(1, 6)
+    )
+    terminal.note(
+        "Prices are USD per million tokens; some models cost more on long prompts (see --json).", "dim"
+    )
+
+
+def _figure(value: Any) -> str:
+    return "-" if value is None else f"{value:,}" if value > 999 else f"{value:g}"

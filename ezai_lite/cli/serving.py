@@ -1,0 +1,108 @@
+"""`schedules`, `serve`, `dev` and `mcp`: commands that wait for work until they are stopped."""
+
+from __future__ import annotations
+
+import os
+import threading
+from argparse import Namespace
+from functools import partial
+
+from .. import channels
+from ..channels.channel import interruptible
+from ..core.errors import ConfigError, RunConflict
+from ..core.result import Result
+from ..loader import Directory
+from ..loader.faults import suggest
+from ..loader.triggers import TOKEN_VARIABLE, http_channel
+from ..schedules import Schedule, Scheduler
+from .arguments import FAILED, PAUSED, UsageError
+from .opening import load_with_flags, opened
+from .terminal import Terminal, brief
+from .watching import describe, explain_pause, spend
+
+
+def schedules(args: Namespace, terminal: Terminal) -> int:
+    if args.list and args.run is not None:
+        raise UsageError("give --list or --run, not both")
+    with opened(args, terminal, offline=args.list) as loaded:
+        names = [schedule.name for schedule in loaded.schedules]
+        if args.run not in (None, *names):
+            raise UsageError(f"no schedule {args.run!r}; {suggest(args.run, names)}")
+        if not names and args.list:
+            terminal.note("No schedules.")
+            return 0
+        if not names:
+            raise ConfigError("there are no schedules; add schedules/NAME.yaml with a cron and an input")
+        scheduler = _scheduler(loaded, args, terminal)
+        if args.run is not None:
+            with interruptible():
+                return _fire(scheduler, args.run)
+        rows = [
+            [each.name, each.cron, f"{tick:%a %Y-%m-%d %H:%M %Z}", brief(each.input, 40)]
+            for each, tick in scheduler.upcoming()
+        ]
+        terminal.show_table([["NAME", "CRON", "NEXT", "INPUT"], *rows])
+        if not args.list:
+            loaded.agent.choose_model()  # a missing key should show now, not at the first tick
+            terminal.note("Waiting for the next one. Ctrl-C stops.", "dim")
+            scheduler.run()
+    return 0
+
+
+def _fire(scheduler: Scheduler, name: str) -> int:
+    try:
+        return PAUSED if scheduler.fire(name).status == "paused" else 0
+    except RunConflict:
+        raise
+    except Exception:
+        return FAILED  # it began, so the scheduler has logged why it failed
+
+
+def _scheduler(loaded: Directory, args: Namespace, terminal: Terminal) -> Scheduler:
+    def report(schedule: Schedule, outcome: Result | Exception) -> None:
+        if isinstance(outcome, Result):
+            terminal.note(
+                f"{schedule.name}: run {outcome.run_id} is {outcome.status}; {spend(outcome)}", "dim"
+            )
+            for item in outcome.pending:
+                terminal.note(describe(item), "yellow")
+            if outcome.pending:
+                explain_pause(outcome, loaded.agent.store, args, terminal)
+            else:
+                terminal.show(outcome.text)
+
+    return Scheduler(loaded.agent, loaded.schedules, on_result=report)
+
+
+def serve(args: Namespace, terminal: Terminal) -> None:
+    with opened(args, terminal, channels=True) as loaded:
+        loaded.agent.choose_model()  # a missing key should show now, not at the first request
+        own = next((each for each in loaded.channels if isinstance(each, channels.HttpChannel)), None)
+        served = [each for each in loaded.channels if each is not own]
+        if loaded.schedules:
+            served.append(_scheduler(loaded, args, terminal))
+        for each in served:
+            terminal.note(f"Starting {each.name}")
+        if own or not loaded.channels or (args.host, args.port) != (None, None):
+            http = http_channel(own, host=args.host, port=args.port)
+            served.append(http)
+
+            def announce() -> None:
+                http.ready.wait()
+                terminal.note(f"Serving {loaded.agent.name} at {http.url} (Ctrl-C stops)")
+
+            threading.Thread(target=announce, daemon=True).start()
+        channels.serve(loaded.agent, served)
+
+
+def dev(args: Namespace, terminal: Terminal) -> None:
+    from ..channels.dev import serve_dev
+
+    token = os.environ.get(TOKEN_VARIABLE) or None
+    load = partial(load_with_flags, args, terminal)
+    serve_dev(args.directory, load, host=args.host, port=args.port, token=token)
+
+
+def mcp(args: Namespace, terminal: Terminal) -> None:
+    with load_with_flags(args, terminal, channels=False).agent as agent, interruptible():
+        channels.serve_stdio(agent, user_id=args.user)

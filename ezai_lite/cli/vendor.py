@@ -1,0 +1,89 @@
+"""`vendor`: this library as a folder or a zip for another project to carry. No file needs rewriting."""
+
+from __future__ import annotations
+
+import keyword
+import os
+import zipfile
+from argparse import Namespace
+from collections.abc import Iterator
+from importlib.resources import files
+from typing import Any
+
+from ..core.errors import ConfigError
+from ..core.version import __version__
+from .arguments import LIBRARY, UsageError
+from .terminal import Terminal
+
+_BEYOND_CORE = ("cli/", "channels/", "__main__.py")
+# Here and not in a file beside the package, which an installed or zipped copy would lack.
+LICENCE = """\
+MIT License
+
+Copyright (c) 2026 The ezai_lite maintainers
+
+Permission is hereby granted, free of charge, to any person obtaining a copy
+of this software and associated documentation files (the "Software"), to deal
+in the Software without restriction, including without limitation the rights
+to use, copy, modify, merge, publish, distribute, sublicense, and/or sell
+copies of the Software, and to permit persons to whom the Software is
+furnished to do so, subject to the following conditions:
+
+The above copyright notice and this permission notice shall be included in all
+copies or substantial portions of the Software.
+
+THE SOFTWARE IS PROVIDED "AS IS", WITHOUT WARRANTY OF ANY KIND, EXPRESS OR
+IMPLIED, INCLUDING BUT NOT LIMITED TO THE WARRANTIES OF MERCHANTABILITY,
+FITNESS FOR A PARTICULAR PURPOSE AND NONINFRINGEMENT. IN NO EVENT SHALL THE
+AUTHORS OR COPYRIGHT HOLDERS BE LIABLE FOR ANY CLAIM, DAMAGES OR OTHER
+LIABILITY, WHETHER IN AN ACTION OF CONTRACT, TORT OR OTHERWISE, ARISING FROM,
+OUT OF OR IN CONNECTION WITH THE SOFTWARE OR THE USE OR OTHER DEALINGS IN THE
+SOFTWARE.
+"""
+
+
+def vendor(args: Namespace, terminal: Terminal) -> None:
+    name = args.name or LIBRARY.rpartition(".")[2]
+    if not name.isidentifier() or keyword.iskeyword(name):
+        raise UsageError(f"--name must be a name that Python can import, such as my_agents, not {name!r}")
+    destination = os.path.expanduser(args.directory)
+    zipped = destination.lower().endswith(".zip")
+    target = destination if zipped else os.path.join(destination, name)
+    if os.path.lexists(target):
+        raise ConfigError(f"{target} exists, and vendor overwrites nothing; remove it first")
+    own = {**dict(_walk(files(LIBRARY))), "LICENSE": LICENCE.encode(), "VERSION": f"{__version__}\n".encode()}
+    chosen = {
+        f"{name}/{path}": own[path] for path in own if not (args.core and path.startswith(_BEYOND_CORE))
+    }
+    if zipped and not args.core:
+        chosen["__main__.py"] = f"from {name}.cli import main\n\nraise SystemExit(main())\n".encode()
+    (_write_zip if zipped else _write_folder)(destination, chosen)
+    terminal.show(f"copied version {__version__} to {target}: {len(chosen)} files; import it as {name}")
+
+
+def _walk(folder: Any, prefix: str = "") -> Iterator[tuple[str, bytes]]:
+    for entry in folder.iterdir():
+        if entry.name.startswith((".", "__pycache__")) or entry.name.endswith(".pyc"):
+            continue
+        if entry.is_dir():
+            yield from _walk(entry, f"{prefix}{entry.name}/")
+        else:
+            yield prefix + entry.name, entry.read_bytes()
+
+
+def _write_folder(folder: str, contents: dict[str, bytes]) -> None:
+    for name, data in contents.items():
+        path = os.path.join(folder, *name.split("/"))
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "xb") as file:
+            file.write(data)
+
+
+def _write_zip(path: str, contents: dict[str, bytes]) -> None:
+    """Sorted and undated, so that one version always gives the same bytes."""
+    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+    with zipfile.ZipFile(path, "x") as archive:
+        for name in sorted(contents):
+            info = zipfile.ZipInfo(name)
+            info.external_attr = 0o100644 << 16
+            archive.writestr(info, contents[name], zipfile.ZIP_DEFLATED)
