@@ -12,6 +12,7 @@ import os
 import struct
 import sys
 import threading
+from contextlib import suppress
 
 _guard = threading.RLock()  # re-entrant, since the garbage collector may release a claim at any point
 _holders: dict[str, dict[int, object]] = {}
@@ -45,17 +46,14 @@ def free(path: str, byte: int, holder: object) -> None:
         holders = _holders.get(path, {})
         if holders.get(byte) is not holder:
             return
-        try:
-            if path in _files:
+        if path in _files:
+            with suppress(OSError):  # Windows objects to unlocking a byte that `take` did not get
                 _set_lock(_files[path], byte, False)
-        except PermissionError:
-            pass  # Windows objects to unlocking a byte that `take` did not get
-        finally:
-            del holders[byte]
-            if not holders:
-                del _holders[path]
-                if path in _files:
-                    os.close(_files.pop(path))
+        del holders[byte]
+        if not holders:
+            del _holders[path]
+            if path in _files:
+                os.close(_files.pop(path))
 
 
 def _set_lock(file: int, byte: int, locked: bool) -> None:

@@ -159,10 +159,14 @@ class PostgresStore(SQLStore):
         with self._turn:
             self._lost.discard(key)
             if key in self._locked:
-                self._locked.remove(key)
                 self._freed.append(key)
-                if self._db is not None and not self._busy:  # else the work that we interrupted settles it
-                    self._use(lambda: None)
+                self._locked.remove(key)
+            if self._freed and not self._busy:  # else the work that we interrupted settles it
+                try:
+                    self._busy = True
+                    self._settle()
+                finally:
+                    self._busy = False
 
     def _disposable(self) -> bool:
         return not self._locked

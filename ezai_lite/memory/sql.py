@@ -75,11 +75,15 @@ class SQLStore(Store):
                 )
             yield
         finally:
-            if self._claims.get(key) is holder:
-                try:
-                    self._free(key)
-                finally:
-                    del self._claims[key]
+            try:
+                self._release(key, holder)
+            finally:
+                self._release(key, holder)  # does nothing, unless Ctrl-C cut the first short
+
+    def _release(self, key: int, holder: object) -> None:
+        if self._claims.get(key) is holder:
+            self._free(key)
+            del self._claims[key]
 
     def append(self, log: str, position: int, records: Sequence[str], puts: Sequence[Put] = ()) -> None:
         name = _name(log)
@@ -233,7 +237,8 @@ class SQLStore(Store):
         """Lock `key` against other store objects and processes. `_free` follows, whatever the outcome."""
 
     @abstractmethod
-    def _free(self, key: int) -> None: ...
+    def _free(self, key: int) -> None:
+        """Undo `_take`. It never fails, and is called again if it was interrupted."""
 
     @abstractmethod
     def _disposable(self) -> bool:

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import random
 import signal
 import sys
 import threading
@@ -161,6 +162,31 @@ def test_ctrl_c_after_any_statement_leaves_whole_commits_and_no_lock(store, stor
             other.append("a", other.size("a"), [])
         assert store.items("s") == [("size", str(store.size("a")))]
         wait_until_free(store_url, "a")
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.version_info < (3, 10), reason="in 3.9 a signal can skip a `with` block's exit")
+def test_ctrl_c_at_random_instants_leaves_whole_commits_and_no_claim(store, store_url):
+    def child(pipe):
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        delays = random.Random(1)
+        for _ in range(200):
+            store.size("a")  # connecting could take longer than every delay
+            with suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, delays.uniform(0.0001, 0.005))
+                while signal.getitimer(signal.ITIMER_REAL)[0]:
+                    with store.claim("a"):
+                        size = store.size("a")
+                        store.append("a", size, ["x", "y"], [("s", "size", str(size + 2))])
+            gc.collect(1)  # Python itself can be cut off on its way out of a `with`
+        pipe.send(store.size("a"))
+        pipe.recv()
+
+    store.put("s", "size", "0")
+    with forked(child) as pipe:
+        pipe.recv()
+        wait_until_free(store_url, "a")
+        assert store.items("s") == [("size", str(store.size("a")))]
 
 
 def test_a_finalizer_may_release_a_claim_in_the_middle_of_a_commit(store, store_url):
