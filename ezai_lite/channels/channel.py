@@ -1,4 +1,4 @@
-"""What a channel is, and running several side by side. One that fails stops the rest, and its error is raised."""
+"""Channels, and running them side by side. One that fails stops the rest, and its error is raised."""
 
 from __future__ import annotations
 

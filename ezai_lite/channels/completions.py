@@ -1,7 +1,7 @@
 """The Chat Completions dialect, so that any OpenAI client can talk to an agent.
 
-The client brings the conversation and nothing else: its system messages count as a user's, and its tools, tool
-results and sampling settings are not used. The agent's own tool calls stay on the server.
+The client brings the conversation and nothing else: its system messages count as a user's, and its tools,
+tool results and sampling settings are not used. The agent's own tool calls stay on the server.
 """
 
 from __future__ import annotations

@@ -1,6 +1,6 @@
 """The development server: a directory's agent and channels, with the page, reloaded when a file changes.
 
-Each load is a Version. A request keeps the one it began with, which is closed only when its last request ends.
+Each load is a Version. A request keeps the one it began with, which is closed after its last request.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ from .web import Json, Rejected, Request, Response
 if TYPE_CHECKING:
     from ..agent import Agent
 
-POLL_S = 0.25
+POLL_S = 0.2
 MAX_WATCHED = 5000
 WATCHED = (
     ".py",
@@ -67,7 +67,7 @@ def serve_dev(
     site = Site(load, {name: value for name, value in given.items() if value is not None})
     with interruptible(), suppress(KeyboardInterrupt), ExitStack() as stack:
         stack.callback(site.close)
-        files = _snapshot(directory)
+        files = loaded = _snapshot(directory)
         site.reload()
         http = site.http or HttpChannel(**site.overrides)
         site.http, server = http, Server(http.host, http.port, site.respond)
@@ -75,9 +75,9 @@ def serve_dev(
         _say(f"Serving {os.fspath(directory)} at {server.url} (Ctrl-C stops)")
         stop = stop or threading.Event()
         while not stop.wait(POLL_S):
-            if files != (files := _snapshot(directory)):
-                while not stop.wait(POLL_S / 2) and files != (files := _snapshot(directory)):
-                    pass  # an editor saves in steps
+            before, files = files, _snapshot(directory)
+            if files == before and files != loaded:  # changed, and now at rest: an editor saves in steps
+                loaded = files
                 if site.reload():
                     _say("Reloaded")
 

@@ -1,4 +1,4 @@
-"""What a request's body asks of the agent. A client's JSON never names a path, a URL to fetch or a journal."""
+"""What a request's body asks of the agent. Its JSON never names a path, a URL to fetch or a journal."""
 
 from __future__ import annotations
 

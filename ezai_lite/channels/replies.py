@@ -1,7 +1,7 @@
 """Runs, events and errors as a client sees them.
 
-Without `details`, the only words of a model or a tool that leave are those that output guardrails cover, tools'
-names, and the arguments of calls that wait for a decision. Instructions never leave.
+Without `details`, the only words of a model or a tool that leave are those that output guardrails cover,
+tools' names, and the arguments of calls that wait for a decision. Instructions never leave.
 """
 
 from __future__ import annotations

@@ -53,7 +53,7 @@ class Server(socketserver.ThreadingTCPServer):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """On leaving, requests get `DRAIN_S` to finish; then their connections are cut, which cancels them."""
+        """On leaving, requests get `DRAIN_S` to finish; then they are cut off, which cancels their runs."""
         threading.Thread(target=self.serve_forever, args=(0.05,), name="ezai-http", daemon=True).start()
         try:
             yield
@@ -156,7 +156,7 @@ class _Handler(BaseHTTPRequestHandler):
         self._send(Response({"error": message or HTTPStatus(code).phrase}, code))
 
     def _linger(self) -> None:
-        """Closing on unread data resets the connection, and a client that is still sending would miss its 413."""
+        """Closing on unread data resets the connection: a client still sending would miss its 413."""
         self.connection.shutdown(socket.SHUT_WR)
         self.connection.settimeout(_LINGER_S)
         deadline = time.monotonic() + _LINGER_S

@@ -1,6 +1,6 @@
-"""An agent as an AWS Lambda handler. A run stops before its invocation does, and the next one goes on with it.
+"""An agent as an AWS Lambda handler. A run stops before its invocation does, for the next one to resume.
 
-A direct invocation comes from someone whom IAM trusts. Only it may name a user, supply results or carry a journal.
+Only a direct invocation, whose sender IAM trusts, may name a user, supply results or carry a journal.
 """
 
 from __future__ import annotations

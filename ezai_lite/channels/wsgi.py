@@ -1,4 +1,4 @@
-"""An agent as a WSGI application. A client that leaves cancels its run, where the server lets that be seen."""
+"""An agent as a WSGI application. A client that leaves cancels its run, where the server shows that."""
 
 from __future__ import annotations
 
@@ -30,8 +30,8 @@ def wsgi_app(
 ) -> WsgiApp:
     """Serve `agent` at `/chat`, `/runs` and `/v1`; to this machine only, unless it has a guard.
 
-    `token` is a bearer token. `authenticate(environ)` returns the caller's user id, or `None` to refuse. The other
-    options are `allowed_hosts`, `max_body_bytes`, `max_runs`, `approvals`, `details`, `page` and `deps`.
+    `token` is a bearer token. `authenticate(environ)` returns the caller's user id, or `None` to refuse.
+    Other options: `allowed_hosts`, `max_body_bytes`, `max_runs`, `approvals`, `details`, `page`, `deps`.
     """
     api = Api(agent, Policy(token=token, authenticate=authenticate, **options))
 
@@ -61,7 +61,7 @@ def answer(respond: Callable[[Request], Response], environ: Environ) -> Response
 
 
 class Hangup:
-    """A flag that is set once the client has closed its connection. It needs no thread: runs poll their flags."""
+    """A flag that is set once the client has closed its connection. Runs poll it, so it needs no thread."""
 
     def __init__(self, environ: Environ) -> None:
         found = [environ[key] for key in _SOCKETS if isinstance(environ.get(key), socket.socket)]

@@ -11,6 +11,7 @@ import requests
 
 from ezai_lite import Agent, RunContext, tool
 from ezai_lite.channels import HttpChannel
+from ezai_lite.channels.dev import serve_dev
 from ezai_lite.testing import ScriptedProvider, call
 
 
@@ -87,6 +88,28 @@ def served(agent, **options):
         assert not thread.is_alive()
 
 
+@contextmanager
+def developing(directory, load):
+    port, stop = free_port(), threading.Event()
+    thread = threading.Thread(target=serve_dev, args=(directory, load), kwargs={"port": port, "stop": stop})
+    thread.start()
+    try:
+        with Client(f"http://127.0.0.1:{port}") as client:
+            until(lambda: is_listening(client.url))
+            yield client
+    finally:
+        stop.set()
+        thread.join(60)
+
+
+def is_listening(url):
+    try:
+        connect(url).close()
+    except ConnectionError:
+        return False
+    return True
+
+
 def events(response):
     return [json.loads(line[6:]) for line in response.text.splitlines() if line.startswith("data: {")]
 
@@ -110,3 +133,8 @@ def until(check):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
     return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]

@@ -1,4 +1,4 @@
-"""The development page, sent as one document. Its policy lets it run its own script and style, and nothing else."""
+"""The development page, sent as one document. Its policy allows its own script and style, and no other."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ from ..web import Response
 
 def page_response() -> Response:
     here = files(__name__)
-    html, style, script = (here.joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
+    html, style, script = (
+        here.joinpath(f"page.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js")
+    )
     html = html.replace("<style>", "<style>" + style).replace(
         '<script type="module">', '<script type="module">' + script
     )

@@ -1,0 +1,111 @@
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+
+from ezai_lite import ConfigError
+from ezai_lite.channels import HttpChannel
+from ezai_lite.channels.dev import serve_dev
+from tests.channels.served import Stall, developing, free_port, refunder, scripted, until
+
+
+def loaded(agent, *channels):
+    return SimpleNamespace(agent=agent, schedules=[], channels=list(channels))
+
+
+def edit(client, path, text):
+    """Change a file, and wait until the server has tried to load it."""
+    before = client.get("/about").json()
+    path.write_text(text)
+    return until(lambda: (about := client.get("/about").json()) != before and about)
+
+
+def test_a_real_directory_reloads_and_its_errors_do_not_end_the_server(tmp_path, capsys):
+    from ezai_lite.loader import load_directory
+    from ezai_lite.testing import ScriptedProvider
+
+    provider = ScriptedProvider(lambda request: "|".join(message.text for message in request.messages[:-1]))
+    (tmp_path / "agent.yaml").write_text("nmae: shop\n")
+    (tmp_path / "instructions.md").write_text("First.")
+    with developing(tmp_path, lambda: load_directory(tmp_path, provider=provider)) as client:
+        assert client.get("/").ok and client.get("/health").ok
+        assert (client.chat().status_code, "nmae" in client.chat().json()["error"]) == (503, True)
+        assert edit(client, tmp_path / "agent.yaml", "name: shop\n")["name"] == "shop"
+        assert client.chat("hi", session_id="s").json()["output"] == "First."
+        assert "agent.yaml" in edit(client, tmp_path / "agent.yaml", "name: [\n")["load_error"]
+        assert client.chat().status_code == 503
+        assert len(client.get("/runs").json()["runs"]) == 1
+        (tmp_path / "instructions.md").write_text("Second.")
+        until(lambda: not edit(client, tmp_path / "agent.yaml", "name: shop\n")["load_error"])
+        assert client.chat("again", session_id="s").json()["output"] == "Second.|hi|First."
+    assert "nmae" in capsys.readouterr().err
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["agent.yaml", "instructions.md"]
+
+
+def test_an_approval_outlives_a_reload_without_a_store(tmp_path):
+    paid = []
+    with developing(tmp_path, lambda: loaded(refunder(paid))) as client:
+        paused = client.chat().json()
+        edit(client, tmp_path / "tool.py", "")
+        assert client.post(
+            "/chat", json={"run_id": paused["run_id"], "approve": [paused["pending"][0]["id"]]}
+        ).ok
+    assert paid == [40]
+
+
+def test_a_reload_neither_cuts_a_run_nor_closes_its_agent_under_it(tmp_path):
+    stall, closed = Stall(), threading.Event()
+    versions = [stall.agent(resources=[SimpleNamespace(close=closed.set)]), scripted()]
+    with developing(tmp_path, lambda: loaded(versions.pop(0))) as client, ThreadPoolExecutor() as pool:
+        running = pool.submit(client.chat)
+        assert stall.started.wait(30)
+        edit(client, tmp_path / "agent.yaml", "")
+        assert client.chat("new").json()["output"] == "new"
+        assert not closed.is_set()
+        stall.release.set()
+        assert running.result().json()["output"] == "finished"
+        assert closed.wait(30)
+
+
+def test_other_channels_restart_on_their_own_port_and_a_failure_is_shown(tmp_path):
+    port, served_by = free_port(), []
+
+    def listen(agent, stop):
+        if len(served_by) == 2:
+            raise OSError("no queue")
+        with socket.create_server(("127.0.0.1", port)):
+            served_by.append(agent)
+            stop.wait()
+
+    with developing(
+        tmp_path, lambda: loaded(scripted(), SimpleNamespace(name="own", serve=listen))
+    ) as client:
+        edit(client, tmp_path / "a.py", "")
+        until(lambda: len(set(served_by)) == 2)
+        edit(client, tmp_path / "b.py", "")
+        assert "'own' failed: OSError: no queue" in until(
+            lambda: client.get("/about").json()["channel_error"]
+        )
+        assert client.chat().ok
+
+
+def test_the_directorys_http_settings_hold_while_it_is_broken(tmp_path):
+    versions = [loaded(scripted(), HttpChannel(token="k", max_body_bytes=5))]
+    with developing(tmp_path, versions.pop) as client:
+        assert client.chat().status_code == 401
+        client.headers["Authorization"] = "Bearer k"
+        assert client.chat().status_code == 413
+        assert "IndexError" in edit(client, tmp_path / "a.py", "")["load_error"]
+        for path in "/about", "/runs":
+            assert client.get(path, headers={"Authorization": None}).status_code == 401
+
+
+def test_a_missing_folder_and_an_open_address_are_refused(tmp_path):
+    with pytest.raises(ConfigError, match="not a folder"):
+        serve_dev(tmp_path / "missing", lambda: loaded(scripted()))
+    stopped = threading.Event()
+    stopped.set()
+    with pytest.raises(ConfigError, match="needs a token"):
+        serve_dev(tmp_path, lambda: loaded(scripted()), host="0.0.0.0", stop=stopped)
