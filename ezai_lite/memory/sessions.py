@@ -30,7 +30,7 @@ class Session:
         self.store = store
         self.id = id
         self.user_id = user_id
-        self._key = json.dumps([id, user_id])
+        self._key = json.dumps([id, user_id], ensure_ascii=False)
         self._log = f"session:{self._key}"
 
     @property
@@ -140,7 +140,7 @@ def session_history(session: Session, position: int, *, supersede: bool) -> list
 
 
 def list_sessions(store: Store, id: str | None, user_id: str | None) -> list[Session]:
-    prefix = "" if id is None else json.dumps([id])[:-1] + ","
+    prefix = "" if id is None else json.dumps([id], ensure_ascii=False)[:-1] + ","
     found = [Session(store, *json.loads(key)) for key, _ in store.items("sessions", prefix)]
     return [session for session in found if user_id in (None, session.user_id)]
 

@@ -10,6 +10,7 @@ from ..core.run_context import RunContext
 from ..tools import tool
 
 MAX_FACTS = 200
+MAX_KEY_CHARS = 200
 MAX_FACT_CHARS = 2_000
 
 
@@ -28,8 +29,8 @@ def remember(key: str, value: str, ctx: RunContext) -> str:
         value: The fact.
     """
     memory = _memory(ctx)
-    if len(key) + len(value) > MAX_FACT_CHARS:
-        raise ToolError(f"A fact is limited to {MAX_FACT_CHARS} characters; shorten it.")
+    if len(key) > MAX_KEY_CHARS or len(value) > MAX_FACT_CHARS:
+        raise ToolError(f"A key may have {MAX_KEY_CHARS} characters and a fact {MAX_FACT_CHARS}; shorten it.")
     if key not in memory and len(memory) >= MAX_FACTS:
         raise ToolError(f"Memory is limited to {MAX_FACTS} facts; forget one first.")
     memory[key] = value

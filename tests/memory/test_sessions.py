@@ -184,3 +184,9 @@ def test_the_model_cannot_fill_memory_without_bound(store):
     ]
     result = scripted(calls, "ok", tools=[remember], store=store).run("x", user_id="u")
     assert [bool(each.error) for each in result.calls] == [True, True, False]
+
+
+def test_the_longest_ids_fit(store):
+    longest = "🌦" * 256
+    echo(store).run("x", session_id=longest, user_id=longest, run_id=longest)
+    assert store.session(longest).user_id == store.result(longest).session_id == longest
