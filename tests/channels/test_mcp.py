@@ -10,6 +10,7 @@ from ezai_lite import Agent, SQLiteStore
 from ezai_lite.mcp import Stdio, connect_all
 from ezai_lite.testing import ScriptedProvider, call
 from tests.mcp.support import eventually
+from tests.server import Server, chat
 
 MODERN, LEGACY = "2026-07-28", "2025-11-25"
 META = {"io.modelcontextprotocol/protocolVersion": MODERN, "io.modelcontextprotocol/clientCapabilities": {}}
@@ -216,3 +217,20 @@ def test_the_official_client_lists_and_calls_the_agent(mode, version):
     assert agreed == version
     assert [(tool.name, tool.description) for tool in listed.tools] == [("desk", "Help.")]
     assert (result.content[0].text, result.is_error) == ("made noise", False)
+
+
+@pytest.mark.slow
+def test_the_official_client_calls_an_agent_folder_through_the_command_line(tmp_path):
+    mcp = pytest.importorskip("mcp", reason="needs the official mcp package")
+    (tmp_path / "agent.yaml").write_text("name: desk\nmodel: openai:stand-in\n")
+    (tmp_path / "instructions.md").write_text("Help.")
+
+    async def visit(url):
+        args = ["-m", "ezai_lite", "mcp", str(tmp_path)]
+        env = {"OPENAI_BASE_URL": url, "OPENAI_API_KEY": "unused"}
+        server = mcp.StdioServerParameters(command=sys.executable, args=args, env=env)
+        async with mcp.Client(mcp.stdio_client(server, sys.__stderr__)) as client:
+            return await client.call_tool("desk", {"input": "Hi"})
+
+    with Server(chat("Hello.")) as model:
+        assert asyncio.run(visit(model.url)).content[0].text == "Hello."
