@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import TYPE_CHECKING, Any
 
+from ..channels.channel import interruptible
 from ..core.errors import ConfigError
 from ..loader import Directory, load_directory, open_store
 from ..tracing import LogTracer, format_spans
@@ -54,9 +55,9 @@ def load_with_flags(args: Namespace, terminal: Terminal, store: Store | None = N
 def opened(
     args: Namespace, terminal: Terminal, *, offline: bool = False, channels: bool = False
 ) -> Iterator[Directory]:
-    """The directory, with what its tools print kept off stdout meanwhile."""
+    """The directory. Meanwhile what its tools print stays off stdout, and SIGTERM acts as Ctrl-C."""
     loaded = load_with_flags(args, terminal, offline=offline, channels=channels)
-    with loaded.agent, redirect_stdout(sys.stderr):
+    with loaded.agent, interruptible(), redirect_stdout(sys.stderr):
         yield loaded
 
 

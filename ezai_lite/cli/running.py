@@ -11,7 +11,6 @@ from contextlib import closing, redirect_stdout, suppress
 from typing import Any
 
 from ..agent import Agent
-from ..channels.channel import interruptible
 from ..core.content import File
 from ..core.errors import ConfigError, EzaiError, LimitExceeded
 from ..core.events import Event
@@ -33,7 +32,7 @@ def run(args: Namespace, terminal: Terminal) -> int:
     files = [File(path).resolve() for path in args.file]
     if not (chats or text or files):
         raise UsageError("there is no prompt; give one, pipe one in, or run on a terminal to chat")
-    with interruptible(), opened(args, terminal) as loaded:
+    with opened(args, terminal) as loaded:
         driver = _Driver(loaded.agent, args, terminal)
         if args.session is not None and not is_durable(loaded.agent.store):
             raise UsageError(f"--session needs a store to keep the conversation in; {GET_A_STORE}")
@@ -41,7 +40,7 @@ def run(args: Namespace, terminal: Terminal) -> int:
 
 
 def resume(args: Namespace, terminal: Terminal) -> int:
-    with interruptible(), opened(args, terminal) as loaded:
+    with opened(args, terminal) as loaded:
         driver = _Driver(loaded.agent, args, terminal)
         run_id = find_run(store_of(loaded), args).run_id
         verdicts = {

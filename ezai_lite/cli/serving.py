@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from argparse import Namespace
+from contextlib import suppress
 from functools import partial
 
 from .. import channels
@@ -35,8 +36,7 @@ def schedules(args: Namespace, terminal: Terminal) -> int:
             raise ConfigError("there are no schedules; add schedules/NAME.yaml with a cron and an input")
         scheduler = _scheduler(loaded, args, terminal)
         if args.run is not None:
-            with interruptible():
-                return _fire(scheduler, args.run)
+            return _fire(scheduler, args.run)
         rows = [
             [each.name, each.cron, f"{tick:%a %Y-%m-%d %H:%M %Z}", brief(each.input, 40)]
             for each, tick in scheduler.upcoming()
@@ -44,8 +44,9 @@ def schedules(args: Namespace, terminal: Terminal) -> int:
         terminal.show_table([["NAME", "CRON", "NEXT", "INPUT"], *rows])
         if not args.list:
             loaded.agent.choose_model()  # a missing key should show now, not at the first tick
-            terminal.note("Waiting for the next one. Ctrl-C stops.", "dim")
-            scheduler.run()
+            with suppress(KeyboardInterrupt):  # one that comes before the scheduler takes over the signals
+                terminal.note("Waiting for the next one. Ctrl-C stops.", "dim")
+                scheduler.run()
     return 0
 
 
@@ -81,8 +82,6 @@ def serve(args: Namespace, terminal: Terminal) -> None:
         served = [each for each in loaded.channels if each is not own]
         if loaded.schedules:
             served.append(_scheduler(loaded, args, terminal))
-        for each in served:
-            terminal.note(f"Starting {each.name}")
         if own or not loaded.channels or (args.host, args.port) != (None, None):
             http = http_channel(own, host=args.host, port=args.port)
             served.append(http)
@@ -92,7 +91,9 @@ def serve(args: Namespace, terminal: Terminal) -> None:
                 terminal.note(f"Serving {loaded.agent.name} at {http.url} (Ctrl-C stops)")
 
             threading.Thread(target=announce, daemon=True).start()
-        channels.serve(loaded.agent, served)
+        with suppress(KeyboardInterrupt):
+            terminal.note(f"Starting {', '.join(each.name for each in served)}")
+            channels.serve(loaded.agent, served)
 
 
 def dev(args: Namespace, terminal: Terminal) -> None:

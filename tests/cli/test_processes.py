@@ -1,0 +1,173 @@
+"""The command as a process: on a terminal, under signals, and as a server."""
+
+import json
+import os
+import re
+import select
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import requests
+
+from tests.loader.support import write
+from tests.server import HANG, chat, chunk, error, sse
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="needs terminals and signals")]
+
+ROOT = Path(__file__).parents[2]
+REFUND = chat(calls=[("refund", {"order_id": "A200"})])
+
+
+class Screen:
+    """A process whose stderr, and unless told otherwise stdin and stdout, are a terminal."""
+
+    def __init__(self, argv, **streams):
+        self.master, slave = os.openpty()
+        env = {**os.environ, "PYTHONPATH": str(ROOT), "TERM": "xterm"}
+        streams = {"stdin": slave, "stdout": slave, "stderr": slave, **streams}
+        self.process = subprocess.Popen([sys.executable, "-m", "ezai_lite", *argv], env=env, **streams)
+        os.close(slave)
+        self.seen, self.position = b"", 0
+
+    def expect(self, pattern):
+        while not (match := re.compile(pattern.encode()).search(self.seen, self.position)):
+            assert select.select([self.master], [], [], 60)[0], self.seen.decode()
+            try:
+                self.seen += os.read(self.master, 65536)
+            except OSError:
+                pytest.fail(f"it ended before {pattern!r}:\n{self.seen.decode()}")
+        self.position = match.end()
+        return match[0].decode()
+
+    def answer(self, pattern, line):
+        self.expect(pattern)
+        os.write(self.master, f"{line}\n".encode())
+
+    def stop(self, number=signal.SIGTERM):
+        self.process.send_signal(number)
+        return self.process.wait(60)
+
+
+@pytest.fixture
+def start(shop):
+    screens = []
+    yield lambda *argv, **streams: screens.append(Screen(argv, **streams)) or screens[-1]
+    for screen in screens:
+        with screen.process:
+            screen.process.kill()
+        os.close(screen.master)
+
+
+@pytest.mark.parametrize("store", ["", "store: agent.db"])
+def test_the_chat_remembers_asks_for_approval_and_outlives_errors(start, shop, model, store):
+    write(shop, {"agent.yaml": f"needs_approval: [refund]\n{store}"})
+    hanging = sse(chunk("Thinking"), HANG)
+    model.steps += [REFUND, chat("Denied."), REFUND, chat("Paid."), error(400, "oops"), hanging, chat("Bye.")]
+    screen = start("run", "shop")
+    screen.answer("\n.*> ", "Refund A200")
+    screen.expect('"order_id": "A200"')
+    screen.answer(r"Approve\?", "yes but only half")
+    screen.answer(r"Approve\?", "no, Too soon")
+    screen.answer("(?s)Denied.*> ", "Now please")
+    screen.answer(r"Approve\?", "y")
+    screen.answer("(?s)is refunded.*Paid.*> ", "Fail")
+    screen.answer("(?s)oops.*> ", "Hang")
+    screen.expect("Thinking")
+    screen.process.send_signal(signal.SIGINT)
+    screen.answer("(?s)Stopped.*> ", "Thanks")
+    screen.answer("(?s)Bye.*> ", "/exit")
+    assert screen.process.wait(60) == 0
+    last = json.dumps(model.requests[-1].json["messages"])
+    assert ("Too soon" in last, last.count("is refunded")) == (True, 1)
+    assert b"\x1b[2m" in screen.seen, "activity is dimmed on a terminal"
+
+
+def test_a_decision_can_be_put_off_and_a_key_typed_early_is_not_one(start, ezai, model):
+    model.steps += [REFUND, chat("Paid.")]
+    screen = start("run", "shop", "Refund A200", stdout=subprocess.PIPE)
+    os.write(screen.master, b"y\n")
+    screen.answer(r"Approve\?", "later")
+    run_id = screen.expect(r"python -m ezai_lite resume shop \w+").split()[-1]
+    assert (screen.process.wait(60), screen.process.stdout.read()) == (3, b"")
+    screen = start("resume", "shop", run_id)
+    screen.answer(r"Approve\?", "y")
+    screen.expect("Paid.")
+    assert screen.process.wait(60) == 0
+
+
+def test_a_call_that_a_crash_cut_off_is_asked_about(start, ezai, shop, model):
+    code = "import os\nfrom ezai_lite import tool\n@tool\ndef pay(): os._exit(9)"
+    write(shop, {"agent.yaml": "store: agent.db", "tools/orders.py": code})
+    model.steps += [chat(calls=[("pay", {})]), chat("Left alone.")]
+    assert start("run", "shop", "Pay").process.wait(60) == 9
+    screen = start("resume", "shop", json.loads(ezai("runs", "shop", "--json").out)[0]["run_id"])
+    screen.answer(r"(?s)may have run already.*Retry\?", "n")
+    screen.expect("Left alone.")
+
+
+def test_sigterm_leaves_a_run_that_can_be_resumed(start, ezai, model):
+    model.steps += [sse(chunk("Thinking"), HANG), chat("Done.")]
+    screen = start("run", "shop", "Hi")
+    screen.expect("Thinking")
+    assert screen.stop() == 130
+    assert ezai(*screen.expect(r"resume shop \w+").split()).out == "Done.\n"
+
+
+def test_neither_an_idle_stdin_nor_a_closed_stdout_hangs_or_crashes(start, model):
+    model.steps.append(chat("Hello."))
+    screen = start("run", "shop", "Hi", stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    screen.process.stdout.close()
+    screen.expect("(?s)stdin gave nothing.*To go on")
+    assert screen.process.wait(60) == 1
+
+
+@pytest.mark.parametrize("command", ["serve", "dev"])
+def test_a_server_takes_its_token_from_the_environment_and_stops_on_sigterm(
+    start, model, monkeypatch, command
+):
+    monkeypatch.setenv("EZAI_TOKEN", "a-long-enough-token")
+    model.steps.append(chat("Hello."))
+    screen = start(command, "shop", "--port", "0")
+    url = screen.expect(r"http://127.0.0.1:\d+ ").strip()
+    assert requests.post(f"{url}/chat", json={"input": "Hi"}).status_code == 401
+    with requests.Session() as client:
+        client.headers["Authorization"] = "Bearer a-long-enough-token"
+        assert client.post(f"{url}/chat", json={"input": "Hi"}).json()["output"] == "Hello."
+        assert ("html" in client.get(url).headers["Content-Type"]) == (command == "dev")
+    assert screen.stop() == 0
+
+
+def test_serve_runs_the_directorys_own_channels(start, shop, model):
+    code = """
+        class Once:
+            name = "once"
+            def serve(self, agent, stop):
+                print(agent.run("Hi").text)
+                stop.wait()
+        once = Once()
+    """
+    write(shop, {"channels/once.py": code})
+    model.steps.append(chat("Hello."))
+    screen = start("serve", "shop")
+    screen.expect("(?s)Starting once, schedules.*Hello.")
+    assert screen.stop() == 0
+
+
+def test_the_scheduler_stops_cleanly_on_sigterm(start):
+    screen = start("schedules", "shop")
+    screen.expect("Waiting")
+    assert screen.stop() == 0
+
+
+def test_mcp_serves_the_agent_to_a_client(shop, model):
+    from ezai_lite.mcp import Stdio, connect_all
+
+    write(shop, {"tools/noise.py": "print('not JSON')"})
+    model.steps.append(chat("Hello."))
+    env = {"PYTHONPATH": str(ROOT), "OPENAI_BASE_URL": model.url}
+    with connect_all([Stdio("own", [sys.executable, "-m", "ezai_lite", "mcp", shop], env=env)]) as server:
+        tool = server.tools[0]
+        assert tool.invoke(tool.bind({tool.parameters["required"][0]: "Hi"})) == "Hello."
