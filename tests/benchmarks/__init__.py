@@ -1,0 +1,1 @@
+"""The benchmarks: `python -m tests.benchmarks --help`. They need Linux or macOS."""
