@@ -13,7 +13,7 @@ from .core.completion import Settings
 from .core.content import Content
 from .core.errors import ConfigError
 from .core.events import Event
-from .core.ids import to_id
+from .core.ids import ANYONE, to_id
 from .core.messages import Message
 from .core.result import Result, state_of
 from .core.state import RunState
@@ -172,7 +172,7 @@ class Agent:
         deny: Iterable[str] | Mapping[str, str] = (),
         retry: Iterable[str] = (),
         results: Mapping[str, Any] | None = None,
-        user_id: str | None = None,
+        user_id: str | None = ANYONE,
         deps: Any = None,
         limits: Limits | None = None,
         hooks: Iterable[Hook] = (),
@@ -192,7 +192,7 @@ class Agent:
         deny: Iterable[str] | Mapping[str, str] = (),
         retry: Iterable[str] = (),
         results: Mapping[str, Any] | None = None,
-        user_id: str | None = None,
+        user_id: str | None = ANYONE,
         deps: Any = None,
         limits: Limits | None = None,
         hooks: Iterable[Hook] = (),

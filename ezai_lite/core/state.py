@@ -1,6 +1,6 @@
 """A run's state, as a fold over its records. No clock, socket or disk is touched here.
 
-A call's question (may it run? did it run?) has an id that is unique in the whole tree of runs and new for
+A call's question (may it run? did it run?) has an id that no other run can have, and that is new for
 each attempt. Decisions are kept by that id in the top run, so each is spent exactly once.
 """
 
@@ -25,6 +25,7 @@ class Pending(NamedTuple):
     args: dict[str, Any]
     reason: str
     agent: str
+    call_id: str
     idempotency_key: str
 
 
@@ -58,9 +59,8 @@ class Summary(NamedTuple):
 
 
 class RunState:
-    def __init__(self, run_id: str, path: str = "") -> None:
+    def __init__(self, run_id: str) -> None:
         self.run_id = run_id
-        self.path = path  # the calls that lead from the top run to this one; it prefixes pending ids
         self.records: list[Record] = []
         self.start: Record = {}
         self.end: Record = {}
@@ -149,7 +149,7 @@ class RunState:
         item.attempts += 1
         item.repeatable = record["repeatable"]
         if record["delegate"] and item.key not in self.children:
-            self.children[item.key] = RunState(item.key, f"{self.path}{item.call.id}/")
+            self.children[item.key] = RunState(item.key)
 
     def _on_result(self, record: Record) -> None:
         item = self.open[record["message"].call_id]
@@ -212,13 +212,13 @@ class RunState:
     def question(self, item: OpenCall) -> Pending | None:
         """What must be decided before this call may run, if anything."""
         if item.attempts and not item.repeatable:
-            suffix, reason = f"#{item.attempts}", "in_doubt"
+            suffix, reason = f".{item.attempts}", "in_doubt"
         elif item.held and not item.attempts:
             suffix, reason = "", "approval"
         else:
             return None
         call = item.call
-        return Pending(self.path + call.id + suffix, call.name, call.args or {}, reason, self.agent, item.key)
+        return Pending(item.key + suffix, call.name, call.args or {}, reason, self.agent, call.id, item.key)
 
     def pending(self, decisions: Decisions) -> Iterator[Pending]:
         for item in self.open.values():

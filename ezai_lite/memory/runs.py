@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ..core.errors import ConfigError, StoreError
+from ..core.ids import ANYONE
 from ..core.records import Record, decode, encode
 from ..core.result import Result
 from ..core.state import RunState
@@ -56,7 +57,7 @@ def erase_run(store: Store, state: RunState) -> None:
 
 def find_result(store: Store, run_id: str, user_id: str | None) -> Result | None:
     state = load_run(store, run_id)
-    return Result(state) if state.start and user_id in (None, state.start["user_id"]) else None
+    return Result(state) if state.start and user_id in (ANYONE, state.start["user_id"]) else None
 
 
 def list_runs(
@@ -68,7 +69,7 @@ def list_runs(
     for each in [status] if status else STATUSES:
         for run_id, entry in store.items(f"runs:{each}"):
             started_at, user, session = json.loads(entry)
-            if user_id in (None, user) and session_id in (None, session):
+            if user_id in (ANYONE, user) and session_id in (None, session):
                 found[run_id] = started_at
     newest = sorted(found, key=found.__getitem__, reverse=True)[:limit]
     results = [find_result(store, run_id, user_id) for run_id in newest]

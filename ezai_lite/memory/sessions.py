@@ -12,9 +12,11 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import ConfigError, RunConflict
+from ..core.ids import ANYONE
 from ..core.messages import Message
+from ..core.records import Record
 from ..core.state import RunState
-from ..providers.history import mend
+from ..providers.history import INTERRUPTED, mend
 from .runs import erase_run, load_run, log_name, save_records
 
 if TYPE_CHECKING:
@@ -82,33 +84,39 @@ class Session:
                     yield state, state.transcript()[: keep.get(state.run_id)]
 
     def _supersede(self, seen: RunState) -> list[Message] | None:
-        """End a run that waits for decisions, and return its messages as they then are."""
-        if not seen.open or seen.status == "running":
+        """End an unfinished run that nobody drives, and return its messages as they then are.
+
+        The model may be asked for the same thing again, so that run must never go on to do it as well.
+        """
+        if not _is_unfinished(seen):
             return None
-        with suppress(RunConflict), self.store.claim(log_name(seen.run_id)):  # else it is being resumed
+        with suppress(RunConflict), self.store.claim(log_name(seen.run_id)):
             state = load_run(self.store, seen.run_id)
-            if not any(state.pending(state.decisions)):
-                return None
-            records: list[dict[str, Any]] = []
-            for item in state.open.values():
-                if item.result is None:
-                    fate = "It may or may not have taken effect." if item.attempts else "It did not run."
-                    text = f"Dropped: the conversation moved on before this call was settled. {fate}"
-                    records.append(
-                        {"type": "result", "message": Message.tool(item.call, text, is_error=True)}
-                    )
-            error = "superseded by a later change to its session"
-            records.append(
-                {"type": "end", "status": "stopped", "error": error, "spans": [], "superseded": True}
-            )
-            save_records(self.store, state, records)
-            for record in records:
-                state.apply(record)
+            if _is_unfinished(state):
+                records = _superseding(state)
+                save_records(self.store, state, records)
+                for record in records:
+                    state.apply(record)
             return state.transcript()
         return None
 
     def __repr__(self) -> str:
         return f"Session({self.id!r}, user_id={self.user_id!r})"
+
+
+def _is_unfinished(state: RunState) -> bool:
+    return bool(state.start) and state.next_step({}) != "done" and not state.end.get("superseded")
+
+
+def _superseding(state: RunState) -> list[Record]:
+    records: list[Record] = []
+    for item in state.open.values():
+        if item.result is None:
+            text = INTERRUPTED if item.attempts else "Dropped, as the conversation moved on. It did not run."
+            records.append({"type": "result", "message": Message.tool(item.call, text, is_error=True)})
+    error = "; ".join(filter(None, [state.end.get("error"), "superseded by a later change to its session"]))
+    status = "failed" if state.status == "failed" else "stopped"
+    return [*records, {"type": "end", "status": status, "error": error, "spans": [], "superseded": True}]
 
 
 def join_session(session: Session, run_id: str) -> int:
@@ -125,7 +133,7 @@ def session_history(session: Session, position: int, *, supersede: bool) -> list
     runs = session._runs(position)
     later: list[list[Message]] = []
     for state, own in runs:
-        if supersede:
+        if supersede and len(own) == len(state.transcript()):  # a pop has seen to the others
             own = session._supersede(state) or own
         summary = state.summary
         # A summary does not stand for the session if its run never saw it, or if what it covers was popped.
@@ -142,12 +150,12 @@ def session_history(session: Session, position: int, *, supersede: bool) -> list
 def list_sessions(store: Store, id: str | None, user_id: str | None) -> list[Session]:
     prefix = "" if id is None else json.dumps([id], ensure_ascii=False)[:-1] + ","
     found = [Session(store, *json.loads(key)) for key, _ in store.items("sessions", prefix)]
-    return [session for session in found if user_id in (None, session.user_id)]
+    return [session for session in found if user_id in (ANYONE, session.user_id)]
 
 
 def find_session(store: Store, id: str) -> Session:
     """The one session of this id, whoever it belongs to."""
-    found = list_sessions(store, id, None)
+    found = list_sessions(store, id, ANYONE)
     if len(found) > 1:
         raise ConfigError(f"{len(found)} users have a session {id!r}; say whose with user_id=")
     return found[0] if found else Session(store, id, None)

@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Optional, Protocol
+from typing import Optional, Protocol
 
-from ..core.ids import to_id
+from ..core.ids import ANYONE, to_id
 from ..core.result import Result
 from .runs import find_result, list_runs
 from .sessions import Session, find_session, list_sessions
@@ -18,11 +18,12 @@ from .user_memory import UserMemory
 
 Put = tuple[str, str, Optional[str]]  # space, key, and the value or None to delete it
 
-_ANYONE: Any = object()
-
 
 class Store(Protocol):
-    """Subclass this and write the primitives; the rest is inherited."""
+    """Subclass this and write the primitives; the rest is inherited.
+
+    Where `user_id` is left out it matches anyone; `None` matches only what was stored without a user.
+    """
 
     def claim(self, name: str) -> AbstractContextManager[object]:
         """Hold `name` against every other thread and process, or raise `RunConflict` at once.
@@ -48,13 +49,13 @@ class Store(Protocol):
     def items(self, space: str, prefix: str = "") -> list[tuple[str, str]]:
         """The keys that start with `prefix`, with their values, in code point order."""
 
-    def session(self, id: str, *, user_id: str | None = _ANYONE) -> Session:
+    def session(self, id: str, *, user_id: str | None = ANYONE) -> Session:
         """A conversation. Name the user if a request chose `id`; left out, it is whoever has that id."""
-        if user_id is _ANYONE:
+        if user_id is ANYONE:
             return find_session(self, to_id("id", id))
         return Session(self, to_id("id", id), to_id("user_id", user_id))
 
-    def sessions(self, *, user_id: str | None = None) -> list[Session]:
+    def sessions(self, *, user_id: str | None = ANYONE) -> list[Session]:
         """All sessions, or one user's, by id."""
         return list_sessions(self, None, to_id("user_id", user_id))
 
@@ -65,13 +66,13 @@ class Store(Protocol):
         self,
         status: str | None = None,
         *,
-        user_id: str | None = None,
+        user_id: str | None = ANYONE,
         session_id: str | None = None,
         limit: int | None = None,
     ) -> list[Result]:
         """Top runs, newest first. Those whose process died are `running`. Looking disturbs none of them."""
         return list_runs(self, status, to_id("user_id", user_id), to_id("session_id", session_id), limit)
 
-    def result(self, run_id: str, *, user_id: str | None = None) -> Result | None:
+    def result(self, run_id: str, *, user_id: str | None = ANYONE) -> Result | None:
         """One run, without its session's earlier messages. `None` if unknown or another user's."""
         return find_result(self, to_id("run_id", run_id), to_id("user_id", user_id))

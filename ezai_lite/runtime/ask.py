@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ..core.completion import Completion, Request
 from ..core.errors import ContextOverflow, GuardrailTripped, LimitExceeded, OutputError, Refused
 from ..core.events import Event, LLMDone, LLMStart, TextDelta
-from ..core.messages import Message, ToolCall
+from ..core.messages import Message
 from ..core.records import Record
 from ..providers.history import with_unique_ids
 from .purchase import Purchase
@@ -43,12 +43,11 @@ def ask_model(run: Run) -> Iterator[Event]:
 def _request(run: Run) -> Request:
     setup, settings = run.setup, run.agent.settings
     messages = [*setup.system, *run.state.context]
-    if run.partial:
-        messages += [Message.assistant(run.partial), Message.user(CONTINUE)]
+    if partial := run.state.partial + run.withheld:
+        messages += [Message.assistant(partial), Message.user(CONTINUE)]
+    # Forced on every turn, a tool would be called for ever.
     if settings.tool_choice not in (None, "auto", "none") and run.state.turns > run.state.turns_at_handoff:
-        settings = settings._replace(
-            tool_choice=None
-        )  # forced on every turn, a tool would be called for ever
+        settings = settings._replace(tool_choice=None)
     return Request(run.model, messages, setup.tools, settings, setup.output_schema)
 
 
@@ -56,7 +55,7 @@ def _turn(run: Run) -> Iterator[Event]:
     setup, turn = run.setup, run.state.turns + 1
     purchase = Purchase(run, _request(run), is_turn=True)
     with purchase as request:
-        yield run.emit(LLMStart, turn=turn, messages=request.messages)
+        yield run.emit(LLMStart, turn=turn, messages=request.messages[: -2 if run.withheld else None])
         began = time.monotonic()
         completion = yield from purchase.send(request, stream=run.streams and not setup.guardrails)
         duration_s = time.monotonic() - began
@@ -101,16 +100,16 @@ def _judge(run: Run, completion: Completion, records: list[Record]) -> Message:
                 limit="max_tokens",
                 run_id=run.id,
             )
-        run.partial += reply.text
         if setup.guardrails:  # unchecked text is neither stored nor shown
+            run.withheld += reply.text
             return Message.assistant()
         records.append({"type": "partial", "text": reply.text})
         return reply
 
-    calls = with_unique_ids(_plain_ids(reply), run.state.call_ids)
+    calls = with_unique_ids(reply.tool_calls, run.state.call_ids)
     new = reply = reply.replace(tool_calls=calls, tokens=completion.usage.total)
-    if run.partial:
-        reply, run.partial = reply.replace(content=run.partial + reply.text, state=None), ""
+    if partial := run.state.partial + run.withheld:
+        reply, run.withheld = reply.replace(content=partial + reply.text, state=None), ""
     if setup.output and not cut and (answer := setup.output.as_answer(reply)) is not reply:
         new = reply = answer
     if setup.guardrails and not reply.tool_calls:
@@ -126,15 +125,11 @@ def _judge(run: Run, completion: Completion, records: list[Record]) -> Message:
     return new
 
 
-def _plain_ids(reply: Message) -> list[ToolCall]:
-    """The reply's calls, without any id that could be mistaken for a pending id, which is made from it."""
-    return [c._replace(id="") if "#" in c.id or "/" in c.id else c for c in reply.tool_calls]
-
-
 def _guarded(run: Run, answer: Message) -> Message:
-    from .guard import guard
+    from .guard import guard, guard_json
 
-    text = guard(run, run.setup.guardrails, "output", answer.text)
+    check = guard_json if run.setup.output else guard
+    text = check(run.setup.guardrails, "output", answer.text, run.emit_aside)
     # A rewritten answer also loses its reasoning, which may hold what was taken out.
     return answer if text == answer.text else Message("assistant", text, tokens=answer.tokens)
 

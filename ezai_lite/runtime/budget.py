@@ -23,7 +23,7 @@ MAX_OUTPUT = 32_768
 UNKNOWN_MAX_OUTPUT = 8_192
 
 
-class Budget:
+class Reservation:
     """Admits one model call of `run`. Enter it to get the request to send; it is in flight until exit."""
 
     def __init__(self, run: Run, request: Request, *, is_turn: bool) -> None:
@@ -97,9 +97,9 @@ class Budget:
     def _input(self) -> tuple[int, list[Model]]:
         from ..context.size import most_input_tokens
 
-        setup = self.run.setup
         models = list(getattr(self.run.provider, "models", None) or [self.run.model])
-        return max(most_input_tokens(self.request, model.id, setup.last_reply) for model in models), models
+        measured = self.run.setup.last_reply if len(models) == 1 else None  # tokenizers differ
+        return max(most_input_tokens(self.request, model.id, measured) for model in models), models
 
     def _affordable(self, most: int) -> tuple[int, LimitExceeded]:
         """How many output tokens, up to `most`, every limit can pay for; and the error of the tightest."""

@@ -25,7 +25,7 @@ def compact(run: Run, *, overflowed: bool = False) -> Generator[Event, None, boo
     assert compaction is not None
     tokens, limit = likely_tokens([*run.setup.system, *context]), compaction.limit(run.model)
     just_done = run.state.summary and run.state.summary.cut + run.state.summary.kept == len(run.state.own)
-    if not overflowed and (tokens <= limit or just_done):
+    if not run.setup.can_summarise or (not overflowed and (tokens <= limit or just_done)):
         return False
     cut = compaction.cut(context, 0 if overflowed else limit)
     if not cut:
@@ -41,7 +41,7 @@ def compact(run: Run, *, overflowed: bool = False) -> Generator[Event, None, boo
     yield from run.take_asides()
     if not _is_usable(completion):
         log.warning("the model wrote no usable summary (%s); the history stays as it is", completion.finish)
-        return False
+        run.setup.can_summarise, cut = False, 0  # asking again on every turn would only cost more
     yield run.emit(
         Compact,
         model=completion.model,
@@ -52,7 +52,7 @@ def compact(run: Run, *, overflowed: bool = False) -> Generator[Event, None, boo
         cost=completion.cost,
         duration_s=time.monotonic() - began,
     )
-    return True
+    return bool(cut)
 
 
 def _is_usable(completion: Completion) -> bool:

@@ -29,22 +29,10 @@ GRACE_S = 0.1  # how long a stopping run waits for tools that heed `cancelled`
 def call_tools(run: Run) -> Iterator[Event]:
     run.setup  # noqa: B018 (with no model to tell the results to, run nothing)
     tasks = _prepare(run)
-    runnable = [task for task in tasks if task.verdict is None]
-    alone = len(runnable) == 1 and not run.watched
-    workers = Workers(run)
-    inline = []
+    alone = sum(task.answer is None for task in tasks) == 1
+    workers, inline = Workers(run), deque[Task]()
     for task in tasks:
-        tool = task.tool
-        if (
-            tool
-            and not task.verdict
-            and tool.parallel
-            and run.parallel
-            and (tool.timeout_s or not alone or _relays(task))
-        ):
-            workers.waiting.append(task)
-        else:
-            inline.append(task)
+        (workers.waiting if _needs_worker(task, alone) else inline).append(task)
     try:
         yield from workers.launch()
         for task in inline:
@@ -52,6 +40,8 @@ def call_tools(run: Run) -> Iterator[Event]:
         yield from workers.collect()
     finally:
         workers.abandon()
+        for task in tasks:  # even a run that is ending tells of every result that it journaled
+            _emit_done(task)
     if len(run.state.handoffs) >= len(run.lineup):
         yield run.emit(HandoffEvent, target=run.state.agent, mode="shared")
         run.seat()
@@ -66,7 +56,7 @@ def _prepare(run: Run) -> list[Task]:
         if not task.prepare():
             holds.append({"type": "hold", "call": item.call.id})
             continue
-        if task.mode == "shared" and not task.verdict:
+        if task.mode == "shared" and not task.answer:
             if taken:
                 task.refuse("Not done: only the first handoff of a reply is taken.")
             taken = True
@@ -76,16 +66,19 @@ def _prepare(run: Run) -> list[Task]:
     return tasks
 
 
-def _relays(task: Task) -> bool:
-    """Whether the call's events go into the stream, which takes a free thread to yield them."""
-    return task.run.tree.nested and task.mode in ("fresh", "forked")
+def _needs_worker(task: Task, alone: bool) -> bool:
+    """A call that may leave this thread does so if it has siblings, or if this thread must watch it."""
+    run, tool = task.run, task.tool
+    if task.answer or not (tool and tool.parallel and run.parallel):
+        return False
+    return not alone or run.watched or bool(tool.timeout_s) or (run.tree.nested and task.delegates)
 
 
 def _announce(task: Task) -> Iterator[Event]:
     run, call = task.run, task.call
     yield run.emit(ToolStart, name=call.name, call_id=call.id, args=call.args)
     target = getattr(task.tool, "handoff_target", None)
-    if target and task.mode != "shared" and not task.verdict:
+    if target and task.delegates and not task.answer:
         yield run.emit(HandoffEvent, target=target, mode=task.mode)
 
 
@@ -96,10 +89,10 @@ def _start(run: Run, tasks: list[Task]) -> None:
         task.began = time.monotonic()
 
 
-def _report(task: Task) -> Iterator[Event]:
-    yield from task.run.take_asides()
-    if result := task.item.result:
-        yield task.run.emit(
+def _emit_done(task: Task) -> None:
+    if (result := task.item.result) and not task.reported:
+        task.reported = True
+        task.run.emit_aside(
             ToolDone,
             name=task.call.name,
             call_id=task.call.id,
@@ -109,11 +102,16 @@ def _report(task: Task) -> Iterator[Event]:
         )
 
 
+def _report(task: Task) -> Iterator[Event]:
+    _emit_done(task)
+    return task.run.take_asides()
+
+
 def _run_inline(task: Task) -> Iterator[Event]:
     task.run.stop.check()
     yield from _announce(task)
-    if task.verdict:
-        task.finish(task.verdict)
+    if task.answer:
+        task.finish(task.answer)
     else:
         _start(task.run, [task])
         if task.tool and task.tool.timeout_s:  # on this thread, the tool can only be told
@@ -132,9 +130,8 @@ class Workers:
         self.finished: SimpleQueue[Future[None]] = SimpleQueue()
 
     def launch(self) -> Iterator[Event]:
-        batch = [
-            self.waiting.popleft() for _ in range(min(len(self.waiting), MAX_THREADS - len(self.running)))
-        ]
+        places = min(len(self.waiting), MAX_THREADS - len(self.running))
+        batch = [self.waiting.popleft() for _ in range(places)]
         if not batch:
             return
         from .executor import DaemonExecutor

@@ -15,7 +15,10 @@ class Limits:
     Without `max_turns`, the run and each of its delegates may take 20 turns of their own.
     """
 
-    __slots__ = ("given", "max_total_tokens", "max_turns", "max_usd", "timeout_s")
+    max_turns: int = DEFAULT_MAX_TURNS
+    max_total_tokens: int | None = None
+    max_usd: float | None = None
+    timeout_s: float | None = None
 
     def __init__(
         self,
@@ -24,24 +27,29 @@ class Limits:
         max_usd: float | None = None,
         timeout_s: float | None = None,
     ) -> None:
-        self.given: dict[str, Any] = {}  # the fields that were set, which are those that override
-        self.max_turns = self._take("max_turns", max_turns, int) or DEFAULT_MAX_TURNS
-        self.max_total_tokens: int | None = self._take("max_total_tokens", max_total_tokens, int)
-        self.max_usd: float | None = self._take("max_usd", max_usd, float)
-        self.timeout_s: float | None = self._take("timeout_s", timeout_s, float)
+        self._take("max_turns", max_turns, int, least=1)
+        self._take("max_total_tokens", max_total_tokens, int)
+        self._take("max_usd", max_usd, float)
+        self._take("timeout_s", timeout_s, float)
 
-    def _take(self, name: str, value: Any, kind: type) -> Any:
+    @property
+    def given(self) -> dict[str, Any]:
+        """The fields that were set, which are those that override."""
+        return dict(vars(self))
+
+    def _take(self, name: str, value: Any, kind: type, least: int = 0) -> None:
         if value is None:
-            return None
-        least = 1 if name == "max_turns" else 0
+            return
         is_number = hasattr(value, "__float__") and not isinstance(value, bool)  # money may be a Decimal
         if not (
             is_number and least <= float(value) < float("inf") and (kind is float or value == int(value))
         ):
             number = "a whole number" if kind is int else "a number"
             raise ConfigError(f"{name} must be {number} of {least} or more, not {value!r}")
-        self.given[name] = kind(value)
-        return self.given[name]
+        vars(self)[name] = kind(value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError(f"Limits are immutable; make new ones with Limits({name}=...)")
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Limits) and self.given == other.given

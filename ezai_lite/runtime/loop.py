@@ -76,7 +76,9 @@ def _finish(run: Run, error: BaseException | None) -> tuple[Result, BaseExceptio
         end: Record = {"type": "end", "status": status, "error": words, "spans": [] if run.parent else spans}
         saved = False
         try:
-            if state.start:  # input that was rejected leaves no trace
+            if (
+                run.opened
+            ):  # rejected input leaves no trace, and a paused run that was not touched stays paused
                 run.commit(end)
                 saved = True
         except EzaiError as failure:

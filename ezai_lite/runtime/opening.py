@@ -54,28 +54,39 @@ class NewInput:
         start, tree = run.state.start, run.tree
         if not start:
             return True
-        asked = [_digest(self.parts), tree.session_id, tree.user_id, run.lineup[0].name, None]
-        if asked != [start[key] for key in ("digest", "session_id", "user_id", "agent", "parent_run_id")]:
+        asked = [tree.session_id, tree.user_id, run.lineup[0].name, None]
+        same_caller = asked == [start[key] for key in ("session_id", "user_id", "agent", "parent_run_id")]
+        if not (same_caller and self._is_same_input(run)):
             raise ConfigError(
                 f"run {run.id!r} exists with another input, session, user or agent; use a new run_id"
             )
         tree.trigger = start["trigger"]
         return can_go_on(run.state)
 
+    def _is_same_input(self, run: Run) -> bool:
+        if _digest(self.parts) == run.state.start["digest"]:
+            return True
+        from .guard import guard_typed
+
+        typed = guard_typed(run.lineup[0].guardrails, self.parts, lambda *_, **__: None)
+        return bool(_digest(typed) == run.state.start["digest"])
+
     def begin(self, run: Run) -> None:
         if run.state.start:
             commit_resume(run, {})
             return
-        parts = self.parts
-        if run.agent.guardrails:
-            from .guard import guard_input
+        typed: Sequence[Part] = self.parts
+        parts = typed
+        if guardrails := run.agent.guardrails:
+            from .guard import guard_references, guard_typed
 
-            parts = guard_input(run, parts)
+            typed = guard_typed(guardrails, typed, run.emit_aside)
+            parts = guard_references(guardrails, typed, run.emit_aside)
         run.setup  # noqa: B018 (a missing key or broken instructions should store nothing)
-        run.commit(self._start(run, Message.user(parts).resolved()))
+        run.commit(self._start(run, typed, Message.user(parts).resolved()))
         recall_session(run)
 
-    def _start(self, run: Run, message: Message) -> Record:
+    def _start(self, run: Run, typed: Sequence[Part], message: Message) -> Record:
         tree = run.tree
         skips_history = run.agent.context.skips(tree.trigger, "history")
         start: Record = {
@@ -90,7 +101,7 @@ class NewInput:
             "trigger": tree.trigger,
             "limits": _lasting(run.given_limits),
             "skips_history": skips_history,
-            "digest": None if tree.store is None else _digest(self.parts),
+            "digest": None if tree.store is None else _digest(typed),
             "message": message,
         }
         if self.history is not None:
@@ -130,7 +141,6 @@ def can_go_on(state: RunState) -> bool:
 
 def commit_resume(run: Run, decisions: dict[str, Record]) -> None:
     run.commit({"type": "resume", "limits": _lasting(run.given_limits), "decisions": decisions})
-    run.partial = run.state.partial
     recall_session(run)
 
 
@@ -152,15 +162,11 @@ def _lasting(limits: dict[str, Any]) -> dict[str, Any]:
 
 
 def _digest(parts: Sequence[Part]) -> str:
-    """Tells a redelivered input from another, without reading references or keeping the text."""
+    """Tells a redelivered input from another, without reading its references.
+
+    It is taken after the guardrails: a hash of the raw text would give away a short secret that they removed.
+    """
     import hashlib
 
-    named = [
-        [part.path, part.url, part.base64]
-        if isinstance(part, File)
-        else part
-        if isinstance(part, str)
-        else None
-        for part in parts
-    ]
+    named = [[p.path, p.url, p.base64] if isinstance(p, File) else isinstance(p, str) and p for p in parts]
     return hashlib.sha256(json.dumps(named).encode()).hexdigest()

@@ -3,19 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Generator
-from typing import TYPE_CHECKING
 
 from ..core.completion import Completion, Delta, Request
 from ..core.errors import ConfigError, ProviderError
 from ..core.events import Event, ReasoningDelta, Retry, TextDelta
 from ..core.records import Record
-from .budget import Budget
-
-if TYPE_CHECKING:
-    pass
+from .budget import Reservation
 
 
-class Purchase(Budget):
+class Purchase(Reservation):
     """Enter it, `send`, and commit `receipt` together with whatever the reply brings."""
 
     retries = 0

@@ -1,7 +1,7 @@
 """Going on with a run, and the decisions that let its waiting calls move.
 
 All decisions of one request are checked together and committed together. One that was made before is ignored,
-so a redelivered approval or retry does nothing.
+so a redelivered approval or retry does nothing. Only a call that is yet to start can still be held back.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.content import Content
 from ..core.errors import ConfigError, RunConflict
+from ..core.ids import ANYONE
 from ..core.messages import Message
 from ..core.records import Record
 from ..core.state import Pending
@@ -21,7 +22,7 @@ from .opening import can_go_on, commit_resume, load_and_claim
 if TYPE_CHECKING:
     from .run import Run
 
-_NEEDS = {"approve": "approval", "retry": "in_doubt"}
+_RUNS = {"approve": "approval", "retry": "in_doubt"}  # the verdicts that run a call, and what each answers
 
 
 class Resume:
@@ -48,7 +49,7 @@ class Resume:
 
     def _has_work(self, run: Run) -> bool:
         state, start, tree = run.state, run.state.start, run.tree
-        if not start or self.user_id not in (None, start["user_id"]):
+        if not start or self.user_id not in (ANYONE, start["user_id"]):
             raise ConfigError(f"there is no run {run.id!r} to resume")
         if start["parent_run_id"]:
             raise ConfigError(f"run {run.id!r} is a delegate's; resume {start['parent_run_id']!r}")
@@ -63,10 +64,18 @@ class Resume:
                 f"run {run.id!r} was superseded by a later change to its session, and cannot go on"
             )
         tree.session_id, tree.user_id, tree.trigger = start["session_id"], start["user_id"], start["trigger"]
-        self.new = {id: decision for id, decision in self.asked.items() if id not in state.decisions}
         pending = {item.id: item for item in state.pending(state.decisions)}
-        for id, decision in self.new.items():
-            _check(id, decision["verdict"], pending)
+        not_started = {item.id for item in state.pending({})}
+        self.new = {}
+        for id, decision in self.asked.items():
+            verdict, earlier = decision["verdict"], state.decisions.get(id, {}).get("verdict")
+            if verdict == earlier:
+                continue
+            if earlier is None:
+                _check(id, verdict, pending)
+            elif not (id in not_started and earlier in _RUNS and verdict not in _RUNS):
+                raise RunConflict(f"{id!r} was already settled by {earlier}, so {verdict} comes too late")
+            self.new[id] = decision
         return bool(self.new) or can_go_on(state)
 
     def begin(self, run: Run) -> None:
@@ -94,7 +103,7 @@ def _entries(verdict: str, given: Any) -> list[tuple[str, Any]]:
 def _check(id: str, verdict: str, pending: dict[str, Pending]) -> None:
     if id not in pending:
         raise ConfigError(f"{id!r} is not pending; pending now: {', '.join(map(repr, pending)) or 'nothing'}")
-    if pending[id].reason == _NEEDS.get(verdict, pending[id].reason):
+    if pending[id].reason == _RUNS.get(verdict, pending[id].reason):
         return
     if verdict == "approve":
         raise ConfigError(

@@ -19,14 +19,14 @@ from ..core.run_context import RunContext
 from ..core.state import OpenCall, RunState
 from ..core.stop import Flag, Stop
 from ..tracing.spans import SpanTree
-from .setup import Setup
+from .setup import Setup, distinct
 
 if TYPE_CHECKING:
     from ..agent import Agent
     from ..memory.store import Store
     from ..models import Model
     from ..providers import Provider
-    from .budget import Budget
+    from .budget import Reservation
 
 Hook = Callable[[Event], object]
 AroundTool = Callable[[ToolCall, RunContext, Callable[[], Any]], Any]
@@ -55,7 +55,7 @@ class Tree:
         self.trigger = to_id("trigger", trigger)
         self.lock = threading.RLock()  # held to change any run's state, or to read another run's
         self.hook_lock = threading.RLock()
-        self.in_flight: list[Budget] = []
+        self.in_flight: list[Reservation] = []
 
 
 class Run:
@@ -93,11 +93,10 @@ class Run:
         self.streams = tree.streaming and (parent is None or tree.nested)
         self.asides: deque[Event] = deque()  # events that arose where the loop could not yield them
         self.spans: SpanTree = SpanTree(parent.spans if parent else None)
-        self.partial = (
-            ""  # a cut reply so far; unlike the state's, it includes text that guardrails have not seen
-        )
+        self.withheld = ""  # a cut answer so far, which output guardrails have yet to see
+        self.opened = False  # whether this invocation has written to the journal
         self.closed = False
-        self.unsaved: list[Record] = []
+        self.unsaved: list[Record] = []  # facts that go along with the next commit
         self._setup: Setup | None = None
         self._problem: ConfigError | None = None
         self._origin: dict[str, Any] = {}
@@ -125,14 +124,13 @@ class Run:
         self.limits.update({**self.state.limits, **self.given_limits})
         if "timeout_s" in self.limits:
             self.stop = self.stop.within(self.began + self.limits["timeout_s"] - time.monotonic())
-        self.hooks = []
         inherited = self.parent.hooks if self.parent else []
-        for hook in [*inherited, *[h for agent in self.lineup for h in agent.hooks], *self.given_hooks]:
-            if hook not in self.hooks:  # a tracer given to a parent and to its delegate sees each event once
-                self.hooks.append(hook)
+        self.hooks = distinct(
+            [*inherited, *[h for agent in self.lineup for h in agent.hooks], *self.given_hooks]
+        )
         # An authorisation or a thread rule that a parent sets must hold for those it hands work to.
         above = [agent for run in self.lineage for agent in reversed(run.lineup)]
-        self.arounds = list(dict.fromkeys(agent.around_tool for agent in above if agent.around_tool))
+        self.arounds = distinct(agent.around_tool for agent in above if agent.around_tool)
         self.parallel = all(agent.parallel_tools for agent in above)
         self._origin = {
             "run_id": self.id,
@@ -207,7 +205,7 @@ class Run:
                     if happened:
                         self.unsaved = batch
                     raise
-            self.unsaved = []
+            self.unsaved, self.opened = [], True
             for record in batch:
                 self.state.apply(record)
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, TypeVar
 
 from ..core.completion import ToolSpec
 from ..core.messages import Message
@@ -10,6 +11,8 @@ from ..core.messages import Message
 if TYPE_CHECKING:
     from .output import Output
     from .run import Run
+
+T = TypeVar("T")
 
 
 class Setup:
@@ -26,10 +29,20 @@ class Setup:
             else:
                 self.tools += (self.output.tool,)
         # Whoever answers, the promises of those who handed over still hold.
-        self.guardrails = list(dict.fromkeys(g for a in reversed(run.lineup) for g in a.output_guardrails))
+        self.guardrails = distinct(g for agent in reversed(run.lineup) for g in agent.output_guardrails)
         self.last_reply: Message | None = None
+        self.can_summarise = True
 
 
 def expected_output(run: Run) -> Output | None:
     """The answering agent's `output_type`, or else the nearest one among those who handed over."""
     return next((agent.output for agent in reversed(run.lineup) if agent.output), None)
+
+
+def distinct(functions: Iterable[T]) -> list[T]:
+    """A function that several agents of a team share applies once. Not every callable can be hashed."""
+    kept: list[T] = []
+    for function in functions:
+        if function not in kept:
+            kept.append(function)
+    return kept

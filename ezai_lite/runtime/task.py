@@ -46,18 +46,20 @@ class Task:
         self.call = item.call
         self.tool = run.agent.toolbox.get(item.call.name)
         self.mode = self.tool.mode if isinstance(self.tool, TeamTool) else ""
+        self.delegates = self.mode in ("fresh", "forked")
         self.args: dict[str, Any] = {}
-        self.verdict: Message | None = None  # the result of a call that is not to run
+        self.answer: Message | None = None  # the result of a call that is not to run
         self.handoff: str | None = None
         self.stop = run.stop
         self.began = self.ended = 0.0
+        self.reported = False
 
     def prepare(self) -> bool:
         """Validate the call and apply its decision. False means that it must first be approved."""
         question = self.run.state.question(self.item)
         decision = self.run.decisions[question.id] if question else {}
         if decision.get("verdict") == "results":
-            self.verdict = Message.tool(self.call, Message.from_dict(decision["outcome"]).content)
+            self.answer = Message.tool(self.call, Message.from_dict(decision["outcome"]).content)
         elif decision.get("verdict") == "deny":
             fate = (
                 "Given up: it may or may not have taken effect."
@@ -88,12 +90,11 @@ class Task:
         return self.tool
 
     def refuse(self, why: str) -> None:
-        self.verdict = self._failure(why)
+        self.answer = self._failure(why)
 
     def started(self) -> Record:
-        delegate = self.mode in ("fresh", "forked")
         repeatable = bool(self.mode or (self.tool and self.tool.idempotent))
-        return {"type": "started", "call": self.call.id, "repeatable": repeatable, "delegate": delegate}
+        return {"type": "started", "call": self.call.id, "repeatable": repeatable, "delegate": self.delegates}
 
     def execute(self) -> None:
         """Run the tool on this thread, and journal its result."""

@@ -102,9 +102,13 @@ class AgentTool(TeamTool):
                 if parent.tree.nested:
                     parent.asides.append(event)
         except EzaiError as error:
-            if _ends_the_parent(error, child) or task.stop.due:
+            so_far = error.result
+            in_doubt = so_far and any(item.reason == "in_doubt" for item in so_far.pending)
+            if so_far is None or in_doubt or task.stop.due or _ends_the_parent(error, child):
                 raise Unfinished(error) from None
-            raise ToolError(f"{self.agent.name} could not finish. {type(error).__name__}: {error}") from error
+            done = [f"\nIt had already called {c.name}({c.args}): {c.output:.200}" for c in so_far.calls]
+            why = f"{self.agent.name} could not finish. {type(error).__name__}: {error}"
+            raise ToolError(why + "".join(done)) from error
         if event.result.status == "paused":
             raise Unfinished
         return event.result.output

@@ -107,7 +107,9 @@ def test_a_history_too_long_to_summarise_is_clipped():
     assert agent.run("Next.", history=history).text == "ok"
 
 
-def test_a_cut_summary_replaces_nothing(caplog):
-    agent = compacting(reply("Summ", finish="length"), "ok")
-    assert agent.run("Next.", history=HISTORY).usage.total == 30
+def test_a_cut_summary_replaces_nothing_and_is_not_bought_again(caplog):
+    steps = [reply("Summ", finish="length"), reply("", call("add", a=1, b=1), usage=BIG), "ok"]
+    agent = compacting(*steps, tools=[add])
+    events = agent.stream("Next.", history=HISTORY)
+    assert [(e.summarised, e.usage.total) for e in events if e.kind == "compact"] == [(0, 15)]
     assert sent(agent)[:6] == HISTORY and "no usable summary" in caplog.text

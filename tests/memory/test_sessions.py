@@ -89,6 +89,8 @@ def test_one_user_never_sees_anothers_sessions_runs_or_memory(store):
         assert texts(sent(agent)) == ["hello"]
     assert [each.user_id for each in store.sessions(user_id="bob")] == ["bob"]
     assert [run.input for run in store.runs(user_id="bob")] == ["hello"]
+    assert len(store.runs(user_id=None)) == len(store.sessions(user_id=None)) == 1
+    assert store.result(private.run_id, user_id=None) is None
     assert store.result(private.run_id, user_id="bob") is None and dict(store.memory("bob")) == {}
     assert texts(store.session("chat", user_id=None).messages) == ["hello", "re hello"]
     with pytest.raises(ConfigError, match="user_id="):

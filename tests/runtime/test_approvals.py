@@ -4,7 +4,17 @@ from decimal import Decimal
 
 import pytest
 
-from ezai_lite import Agent, ConfigError, Handoff, ProviderError, Result, RunConflict, RunContext, tool
+from ezai_lite import (
+    Agent,
+    Cancelled,
+    ConfigError,
+    Handoff,
+    ProviderError,
+    Result,
+    RunConflict,
+    RunContext,
+    tool,
+)
 from ezai_lite.testing import call
 from tests.agents import add, assert_valid, ids, kinds, scripted, sent, texts
 
@@ -45,17 +55,20 @@ def test_a_call_waits_for_approval_while_its_free_siblings_run(store, refund, pa
 def test_a_decision_is_spent_once(store, refund, paid):
     agent = scripted(call("refund", amount=50), "ok", tools=[refund], store=store)
     result = agent.run("x")
-    for verdict in ("approve", "approve", "deny"):
-        assert agent.resume(result, **{verdict: ids(result)}).text == "ok"
+    for _ in range(2):
+        assert agent.resume(result, approve=ids(result)).text == "ok"
+    with pytest.raises(RunConflict, match="too late"):
+        agent.resume(result, deny=ids(result))
     assert paid == [50]
 
 
-def test_a_denial_goes_to_the_model_and_a_later_approval_does_nothing(store, refund, paid):
+def test_a_denial_goes_to_the_model_and_is_final(store, refund, paid):
     agent = scripted([call("refund", amount=50)] * 2, "Sorry.", tools=[refund], store=store)
     result = agent.run("x")
     first, second = ids(result)
     assert ids(agent.resume(result, deny={first: "over the limit"})) == [second]
-    assert ids(agent.resume(result, approve=[first])) == [second]
+    with pytest.raises(RunConflict, match="too late"):
+        agent.resume(result, approve=[first])
     assert agent.resume(result, deny=[second]).text == "Sorry." and paid == []
     assert texts(sent(agent)[-2:]) == [
         "Denied: it did not run. Reason: over the limit",
@@ -129,6 +142,7 @@ def test_parallel_delegates_with_the_same_call_ids_are_decided_apart(store, refu
         (lambda id: {"approve": {id: False}}, "does not take a dict"),
         (lambda id: {"approve": True}, "does not take a bool"),
         (lambda id: {"approve": [id], "user_id": "bob"}, "no run"),
+        (lambda id: {"approve": [id], "user_id": None}, "no run"),
     ],
 )
 def test_a_wrong_decision_changes_nothing(store, refund, paid, decisions, words):
@@ -272,3 +286,47 @@ def test_a_hook_may_resume_the_run_that_just_paused(store, refund, paid):
 
     agent = scripted(call("refund", amount=50), "ok", tools=[refund], store=store, hooks=[approve_all])
     assert store.result(agent.run("x").run_id).status == "done" and paid == [50]
+
+
+def approved_but_not_started(agent):
+    paused, cancel = agent.run("Refund me", session_id="s"), threading.Event()
+    cancel.set()
+    with pytest.raises(Cancelled):
+        agent.resume(paused, approve=ids(paused), cancel=cancel)
+    return paused
+
+
+def test_an_approval_can_be_taken_back_until_its_call_starts(store, refund, paid):
+    agent = scripted(call("refund", amount=50), "Sorry.", tools=[refund], store=store)
+    paused = approved_but_not_started(agent)
+    assert agent.resume(paused, deny=ids(paused)).text == "Sorry." and paid == []
+
+
+def test_a_new_message_supersedes_every_unfinished_run_that_nobody_drives(store, refund, paid):
+    down = ProviderError("down", status=503)
+    agent = scripted(call("refund", amount=50), down, "Fine.", tools=[refund], store=store)
+    paused = approved_but_not_started(agent)
+    with pytest.raises(ProviderError):
+        agent.run("Refund me!", session_id="s")
+    agent.run("Never mind", session_id="s")
+    for run in (paused, down.result):
+        with pytest.raises(RunConflict, match="superseded"):
+            agent.resume(run)
+    assert paid == [] and [run.status for run in store.runs()] == ["done", "failed", "stopped"]
+
+
+def test_an_approval_does_not_fit_a_later_run_of_the_same_id(store, refund, paid):
+    agent = scripted(call("refund", amount=50), call("refund", amount=9_000), tools=[refund], store=store)
+    shown = agent.run("x", session_id="s", run_id="r")
+    store.session("s").clear()
+    assert agent.run("x", session_id="s", run_id="r").pending[0].call_id == shown.pending[0].call_id
+    with pytest.raises(ConfigError, match="not pending"):
+        agent.resume(shown, approve=ids(shown))
+    assert paid == []
+
+
+def test_a_resumed_stream_that_is_left_at_once_leaves_the_run_paused(store, refund):
+    agent = scripted(call("refund", amount=50), tools=[refund], store=store)
+    paused = agent.run("x")
+    assert next(agent.resume_stream(paused, approve=ids(paused))).kind == "run_start"
+    assert [run.pending for run in store.runs(status="paused")] == [paused.pending]

@@ -193,8 +193,12 @@ def test_a_tool_ends_the_run_by_raising_cancelled(siblings):
     def stop():
         raise Cancelled("the user hung up")
 
+    heard = []
     with pytest.raises(Cancelled, match="hung up") as caught:
-        scripted([call("stop"), *[call("where")] * siblings], tools=[stop, where]).run("x")
+        scripted([call("stop"), *[call("where")] * siblings], tools=[stop, where]).run(
+            "x", hooks=[heard.append]
+        )
+    assert "stop" in [event.name for event in heard if event.kind == "tool_done"]
     assert caught.value.result.status == "stopped" and "hung up" in caught.value.result.calls[0].error
 
 

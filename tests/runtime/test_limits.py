@@ -237,3 +237,17 @@ def test_a_cancel_stops_the_stream_of_a_provider_that_does_not_watch_it():
                 seen.append(event.text)
                 cancel.set()
     assert seen == ["one "]
+
+
+def test_one_vendors_token_count_is_not_trusted_for_the_next():
+    first = ScriptedProvider([call("add", a=1, b=1), ProviderError("down", status=503)])
+    second = ScriptedProvider(["ok"])
+    agent = Agent(provider=Fallback((first, PRICED), (second, PRICED._replace(id="n"))), tools=[add])
+    agent.run("x" * 3_000, limits=Limits(max_total_tokens=4_000))
+    assert second.requests[0].settings.max_tokens < 1_000
+
+
+def test_limits_cannot_be_changed_behind_the_agents_back():
+    with pytest.raises(AttributeError, match="immutable"):
+        Limits().max_usd = 1
+    assert (Limits().max_turns, Limits(max_usd=1).max_usd) == (20, 1)

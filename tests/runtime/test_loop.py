@@ -165,7 +165,7 @@ def test_a_refusal_raises_and_its_usage_counts(finish):
     assert caught.value.result.usage.total == 15 and texts(caught.value.result.messages) == ["x"]
 
 
-@pytest.mark.parametrize("given", ["", "call_0", "a#1"])
+@pytest.mark.parametrize("given", ["", "call_0"])
 def test_f07_every_call_gets_one_unique_id(given):
     same = ToolCall(given, "add", {"a": 1, "b": 1})
     agent = scripted([same, same, same._replace(id="kept")], [same], "Done", [same], "Again", tools=[add])

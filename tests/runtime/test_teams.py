@@ -1,4 +1,5 @@
 import threading
+from dataclasses import dataclass
 
 import pytest
 
@@ -174,3 +175,36 @@ def test_the_limits_of_an_agent_that_took_over_hold_too():
 def test_an_unknown_mode_is_refused():
     with pytest.raises(ConfigError, match="shared, fresh, forked"):
         Handoff(Agent(), "fork")
+
+
+def test_a_call_that_a_delegates_own_deadline_left_in_doubt_surfaces():
+    released = threading.Event()
+
+    def pay():
+        released.wait(60)
+
+    helper = scripted(call("pay"), name="helper", tools=[pay], limits=Limits(timeout_s=0.5))
+    with pytest.raises(LimitExceeded) as caught:
+        scripted(call("helper", task="x"), tools=[helper.as_tool()]).run("x")
+    released.set()
+    assert [(item.name, item.reason) for item in caught.value.result.pending] == [("pay", "in_doubt")]
+
+
+def test_a_failed_delegates_parent_hears_what_it_had_done():
+    helper = scripted(call("add", a=1, b=1), reply(finish="refusal"), name="helper", tools=[add])
+    result = scripted(call("helper", task="x"), "ok", tools=[helper.as_tool()]).run("x")
+    assert "already called add({'a': 1, 'b': 1}): 2" in result.calls[0].error
+
+
+def test_a_callable_that_cannot_be_hashed_serves_a_whole_team_once():
+    @dataclass
+    class Counter:
+        calls: int = 0
+
+        def __call__(self, text):
+            self.calls += 1
+
+    counter = Counter()
+    billing = scripted("ok", name="billing", output_guardrails=[counter])
+    scripted(call("handoff_billing"), handoffs=[billing], output_guardrails=[counter]).run("x")
+    assert counter.calls == 1
