@@ -110,6 +110,7 @@ class MessagesReply(Reply):
 
 
 class Messages(Codec):
+    api = "messages"
     reply = MessagesReply
     files_in_results = True
     turns: ClassVar = {

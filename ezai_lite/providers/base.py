@@ -89,7 +89,7 @@ class HTTPProvider:
                 raise ConfigError(f"headers[{header!r}] must be one line of ASCII text")
         self._transport = Transport(base_url, headers, timeout_s, session)
         codec = self._codec_class()
-        self._codec = codec(f"{self.name} ({codec.__name__}) at {self._hostname}", self.official)
+        self._codec = codec(f"{self.name} ({codec.api}) at {self._hostname}", self.official)
 
     def complete(self, request: Request) -> Completion:
         """Ask for one whole reply."""
@@ -158,14 +158,12 @@ class HTTPProvider:
         self.check_key()
         model = self.describe(request.model)
         encoded = self._codec.encode(request, model, stream)
-        stop = Stop(request.deadline, request.cancel)
+        stop, turn = Stop(request.deadline, request.cancel), len(request.messages)
         failures: list[ProviderError] = []
         while True:
             reply = self._codec.reply()
             try:
-                message, finish = yield from self._attempt(
-                    encoded, reply, stop, stream, len(request.messages)
-                )
+                message, finish = yield from self._attempt(encoded, reply, stop, stream, turn)
                 break
             except ProviderError as error:
                 error.billed = error.billed or bool(reply.deltas)
@@ -173,11 +171,11 @@ class HTTPProvider:
                     raise
                 failures.append(error)
             self._wait(failures, stop, request)
-        model = _answering(model, reply.model_id)
-        cost = reply.billed_usd
-        if cost is None and reply.usage is not None:
-            cost = model.cost(reply.usage)
-        return Completion(message, finish, reply.usage or Usage(), cost, model, reply.refusal)
+        usage, cost = reply.usage or Usage(), reply.billed_usd
+        model = _answering(model, reply.model_id, usage)
+        if cost is None and usage.total:
+            cost = model.cost(usage)
+        return Completion(message, finish, usage, cost, model, reply.refusal)
 
     def _fetch(self, path: str, body: bytes, read: Callable[[Any], Embeddings]) -> Embeddings:
         failures: list[ProviderError] = []
@@ -246,7 +244,10 @@ class HTTPProvider:
                 if name == "error":
                     raise Reported
                 if data[:1] == "{":
-                    reply.feed(parse(data)[0])
+                    event, end = parse(data)
+                    if end < len(data) and data[end:].strip():
+                        raise ValueError("an event holds more than one JSON object")
+                    reply.feed(event)
                 elif data.rstrip() == "[DONE]":
                     reply.ended = True
                 elif name == "message":
@@ -281,11 +282,11 @@ def _hostname(url: str) -> str:
     raise ConfigError(f"base_url must look like 'https://host/v1', not {shown!r}")
 
 
-def _answering(asked: Model, reply_id: str | None) -> Model:
+def _answering(asked: Model, reply_id: str | None, usage: Usage) -> Model:
     """The model to price by. Vendors serve a retired id with another model, and say so only in the reply."""
     if not isinstance(reply_id, str) or reply_id == asked.id:
         return asked
     served = models.lookup(asked.provider, reply_id)
-    if served is None or not served.priced or served[4:8] == asked[4:8]:
+    if served is None or not served.priced or served.cost(usage) == asked.cost(usage):
         return asked
     return served if asked == models.get(f"{asked.provider}:{asked.id}") else asked

@@ -130,6 +130,7 @@ def _starts_another(draft: JSON, name: str, arguments: Any) -> bool:
 
 
 class Chat(Codec):
+    api = "chat"
     reply = ChatReply
 
     def path(self, model: Model, stream: bool) -> str:

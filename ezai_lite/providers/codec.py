@@ -36,6 +36,7 @@ class Encoded(NamedTuple):
 class Codec:
     """`origin` names the service; `official` says that it is the vendor's own, not a compatible server."""
 
+    api: ClassVar[str]  # saved with each message's state, so it may never change
     reply: ClassVar[type[Reply]]
     history_key: ClassVar[str] = "messages"
     # Where a turn is a list of parts: each role's opening bytes. System messages then go into the options.

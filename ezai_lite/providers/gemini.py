@@ -93,6 +93,7 @@ class GeminiReply(Reply):
 
 
 class Contents(Codec):
+    api = "contents"
     reply = GeminiReply
     history_key = "contents"
     turns: ClassVar = {

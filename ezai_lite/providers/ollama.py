@@ -51,6 +51,7 @@ class OllamaReply(Reply):
 
 
 class OllamaChat(Codec):
+    api = "native"
     reply = OllamaReply
 
     def path(self, model: Model, stream: bool) -> str:

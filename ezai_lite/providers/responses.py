@@ -82,6 +82,7 @@ class ResponsesReply(Reply):
 
 
 class Responses(Codec):
+    api = "responses"
     reply = ResponsesReply
     history_key = "input"
     files_in_results = True

@@ -30,6 +30,24 @@ class _Adapter(requests.adapters.HTTPAdapter):
     def __init__(self, pool_maxsize: int) -> None:
         super().__init__(pool_maxsize=pool_maxsize)
         self._lock = threading.Lock()
+        self._last: tuple[Any, Any] = (None, None)
+
+    def get_connection_with_tls_context(
+        self, request: Any, verify: Any, proxies: Any = None, cert: Any = None
+    ) -> Any:
+        """Finding the pool takes a tenth of a request's time, and it is nearly always the last one found."""
+        route, last = (request.url, verify, dict(proxies or ()), cert), self._last
+        if last[0] != route:
+            last = self._last = route, super().get_connection_with_tls_context(request, verify, proxies, cert)
+        return last[1]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy starts with no connections, and with its own lock."""
+        return _Adapter, (POOL_SIZE,)
+
+    def close(self) -> None:
+        self._last = (None, None)
+        super().close()
 
     def cert_verify(self, conn: Any, url: str, verify: Any, cert: Any) -> None:
         """Set up a pool, once. This is the one hook that sees it in every release of `requests`."""

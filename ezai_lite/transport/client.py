@@ -59,7 +59,10 @@ class Transport:
             start = ""
             with contextlib.closing(pieces), contextlib.suppress(ProviderError):
                 start = self.read(pieces, MAX_ERROR_BYTES)
-            raise rejection(self, response.status_code, start, response.headers)
+            error = rejection(self, response.status_code, start, response.headers)
+            if error.status in (404, 405):  # as likely a wrong base_url as a wrong model
+                error.args = (f"{error} (POST {self._base.path.rstrip('/')}{path})",)
+            raise error
         return response, pieces
 
     def read(self, blocks: Blocks, enough: int = MAX_BODY_BYTES) -> str:
@@ -157,4 +160,6 @@ def _blocks(response: requests.Response) -> Iterator[bytes]:
             return raw.read_chunked(BLOCK_BYTES, decode_content=True)
         if hasattr(raw, "read1"):
             return iter(lambda: raw.read1(BLOCK_BYTES, decode_content=True), b"")
+        if raw.length_remaining is None and "/json" not in response.headers.get("content-type", ""):
+            return response.iter_content(1)  # before urllib3 2.2, the only read that does not wait
     return response.iter_content(BLOCK_BYTES)

@@ -70,7 +70,10 @@ def quote(service: Service, text: str) -> str:
 
 def rejection(service: Service, status: int, body: str, headers: Mapping[str, str]) -> ProviderError:
     """The error that a response reports: by its status, or in the body of a 200."""
-    details, said = _details(body), body[: 10 * MAX_QUOTE_CHARS].lower()
+    details, said = _details(body), body
+    with contextlib.suppress(RecursionError):
+        said = json.dumps(details) if details else body  # the rest of an event may echo the user's own words
+    said = said[: 10 * MAX_QUOTE_CHARS].lower()
     codes = [details.get(key) for key in ("code", "type", "status", "status_code")]
     code = next((code for code in codes if isinstance(code, str)), None)
     meant = status if status >= 300 else _meant_status(codes)

@@ -35,6 +35,7 @@ class Reader(threading.Thread):
         except BaseException as error:
             self.items.put(error)
         else:
+            self.release_socket(self._socket)
             self.items.put(None)
 
     def _pump(self) -> None:
@@ -59,24 +60,32 @@ class Reader(threading.Thread):
     def abandon(self, response: Any) -> None:
         with self._guard, contextlib.suppress(AttributeError, OSError, RuntimeError, ValueError):
             self._abandoned = True
-            if self._socket is not None:
-                self._socket.shutdown(socket.SHUT_RDWR)
-            elif self.is_alive():  # a caller's session shows its socket only through the response
+            # A caller's session shows its socket only through the response.
+            if sock := self._socket or response.raw.connection.sock:
+                sock.shutdown(socket.SHUT_RDWR)
+            else:  # the server means to close the connection, so only the response still has it
                 response.raw.shutdown()
+
+
+def _started(reader: Reader) -> bool:
+    try:
+        reader.start()
+    except RuntimeError:  # no thread is to be had
+        return False
+    return True
 
 
 def watched(source: Generator[Any, None, None], stop: Stop) -> Generator[Any, None, None]:
     """What `source` yields, until `stop` raises."""
     reader, response, ended = Reader(source), None, False
     try:
-        reader.start()
-    except RuntimeError:  # no thread to be had: the best left is to look between blocks
-        with contextlib.closing(source):
-            for item in source:
-                stop.check()
-                yield item
-        return
-    try:
+        if not _started(reader):  # the best that is left is to look between blocks
+            ended = True
+            with contextlib.closing(source):
+                for item in source:
+                    stop.check()
+                    yield item
+            return
         while True:
             stop.check()
             try:

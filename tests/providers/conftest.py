@@ -1,6 +1,12 @@
 import pytest
 
+from ezai_lite.transport import retry
 from tests.providers.dialects import DIALECTS
+
+
+@pytest.fixture(autouse=True)
+def short_waits(monkeypatch):
+    monkeypatch.setattr(retry, "FIRST_DELAY_S", 0.001)
 
 
 @pytest.fixture(params=DIALECTS)

@@ -1,6 +1,7 @@
 """What must hold in every wire format."""
 
 import copy
+import gc
 import json
 import random
 import threading
@@ -224,11 +225,17 @@ def test_an_error_in_the_body_of_a_200_is_an_error(dialect):
         ask(dialect.provider(server))
 
 
-@pytest.mark.parametrize("body", ["{}", "[]", "null", "", "<html>", '{"status": "ok"}', "[" * 100_000])
+@pytest.mark.parametrize("body", ["{}", "[]", "null", "", "<html>", '{"status": "ok"}'])
 def test_a_200_that_is_no_reply_is_an_error(dialect, body):
     with pytest.raises(ProviderError) as raised:
         ask(canned(dialect, [body.encode()], "application/json"))
     assert raised.value.billed
+
+
+def test_a_reply_nested_without_end_is_an_error():
+    gc.collect()  # a finalizer that ran at the bottom of the stack would fail, too
+    with pytest.raises(ProviderError, match="cannot be read"):
+        ask(canned(OLLAMA, [b"[" * 1_000_000], "application/json"))
 
 
 JUNK = [None, True, -1, 1e999, 10**30, "", "x", "call", [], [None], ["x"], [[]], {}, {"type": "text"}, [{}]]

@@ -141,6 +141,11 @@ def test_f18_either_sign_of_ending_is_enough_and_missing_usage_has_no_cost(endin
     assert (completion.text, completion.finish, completion.cost) == ("ab", "stop", None)
 
 
+def test_events_that_run_together_are_an_error_and_not_a_shorter_answer():
+    with pytest.raises(ProviderError, match="more than one"):
+        reply_to(CHAT, sse(f"data: {json.dumps(chunk('a'))}\n", chunk("b"), "[DONE]"), stream=True)
+
+
 def test_f19_cached_tokens_are_counted_once_and_priced_lower():
     model = Model("m", input_cost=10, output_cost=0, cache_read_cost=1)
     usage = {"prompt_tokens": 1000, "prompt_tokens_details": {"cached_tokens": 900}}

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import pickle
 import signal
 import socket
 import ssl
@@ -47,6 +48,13 @@ def test_one_connection_serves_whole_replies_streams_and_errors(cancel, patient)
         for stream in (False, True, True, False):
             assert ask(provider, stream=stream, cancel=cancel).text == "ok"
     assert len({request.port for request in server.requests}) == 1
+
+
+def test_a_used_provider_can_be_sent_to_another_process():
+    with Server(then=chat("ok")) as server:
+        provider = CHAT.provider(server)
+        ask(provider)
+        assert ask(pickle.loads(pickle.dumps(provider))).text == "ok"
 
 
 def test_a_stream_ends_at_its_marker_though_the_server_stays(cancel):

@@ -13,14 +13,9 @@ from hypothesis import strategies as st
 
 from ezai_lite.core.errors import AuthError, ConfigError, ContextOverflow, ProviderError, RateLimitError
 from ezai_lite.providers import OpenAI
-from ezai_lite.transport import retry
+from tests.providers.conftest import short_waits  # noqa: F401
 from tests.providers.dialects import CHAT, KEY, NOW, ask
 from tests.server import CUT, HANG, RESET, Reply, Server, chat, error
-
-
-@pytest.fixture(autouse=True)
-def short_waits(monkeypatch):
-    monkeypatch.setattr(retry, "FIRST_DELAY_S", 0.001)
 
 
 @pytest.fixture(scope="module")
@@ -83,6 +78,15 @@ def test_an_error_quotes_the_start_of_a_body_without_control_characters(server):
         failure(server, Reply("<h1>Bad \x1b[2Jgateway</h1>" + "x" * 500_000, 502, content_type="text/html"))
     )
     assert "502: <h1>Bad  [2Jgateway" in text and len(text) < 2200
+
+
+def test_a_404_names_the_path(server):
+    assert "(POST /v2/chat/completions)" in str(failure(server, error(404), base_url=f"{server.url}/v2"))
+
+
+def test_words_that_an_error_merely_echoes_do_not_set_its_type(server):
+    echo = {"instructions": "Explain maximum context length.", "error": {"code": "server_error"}}
+    assert type(failure(server, echo)) is ProviderError
 
 
 def test_an_endless_error_body_is_not_read_to_its_end(server):
