@@ -44,7 +44,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lambda")
     for part in "ezai_lite", "examples/lambda_function":
         shutil.copytree(ROOT / part, folder / "checkout" / part, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in "setup.cfg", "pyproject.toml":
+    for name in "setup.cfg", "pyproject.toml", "README.md", "LICENSE":
         shutil.copy(ROOT / name, folder / "checkout")
     packages = {
         "wheels": "requests pyyaml setuptools wheel",
