@@ -13,7 +13,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, Optional
 
 from ..core.errors import EzaiError, MCPError
 from ..core.events import Event
@@ -40,8 +40,11 @@ if TYPE_CHECKING:
     from ..agent import Agent
 
 MAX_RUNS = 32
+MAX_BATCH = 1_000
 FINISH_S = 1.0
 UNWIND_S = 5.0
+
+Settle = Callable[[Optional[Json]], None]  # called once for each message, with its reply if it gets one
 
 
 def serve_stdio(agent: Agent, *, user_id: str | None = None) -> None:
@@ -49,7 +52,7 @@ def serve_stdio(agent: Agent, *, user_id: str | None = None) -> None:
     with _own_streams() as (source, sink):
         server = _Server(agent, user_id, sink)
         try:
-            for line in protocol.lines(protocol.chunks(source)):
+            for line in protocol.lines(iter(lambda: source.read(protocol.CHUNK_BYTES), b"")):
                 if line.strip():
                     server.receive(line)
         except MCPError as error:
@@ -83,25 +86,34 @@ class _Server:
         self._sink = sink
         self._writing = threading.RLock()
         self._initialized = False
-        self._runs: dict[object, tuple[threading.Thread, Stop]] = {}
+        self._runs: dict[str, tuple[threading.Thread, Stop]] = {}
         self._info = {"name": agent.name, "version": __version__}
         self._tool = _describe(agent)
         self._arguments = shape_of(self._tool["inputSchema"])
 
     def receive(self, line: bytes) -> None:
         try:
-            messages = protocol.decode(line)
+            parsed = protocol.parse(line)
         except MCPError as error:
             self._send(failure(None, protocol.PARSE_ERROR, f"the client {error}"))
             return
-        if not messages:
-            self._send(failure(None, INVALID_REQUEST, "the client sent JSON that is not JSON-RPC"))
-        for message in messages:
+        batch = isinstance(parsed, list) and 0 < len(parsed) <= MAX_BATCH
+        messages = parsed if batch else [parsed]
+        settled: list[Json | None] = []
+
+        def settle(reply: Json | None) -> None:
+            with self._writing:
+                settled.append(reply)
+                if len(settled) == len(messages) and (replies := [each for each in settled if each]):
+                    self._send(replies if batch else replies[0])
+
+        for item in messages:
+            message = item if isinstance(item, dict) else {}
             try:
-                self._dispatch(message)
+                self._dispatch(message, settle)
             except Rejected as error:
-                request_id = message["id"] if is_id(message["id"]) else None
-                self._send(failure(request_id, error.code, str(error), error.data))
+                request_id = message["id"] if is_id(message.get("id")) else None
+                settle(failure(request_id, error.code, str(error), error.data))
 
     def finish(self) -> None:
         """The client is leaving. Runs that need more than a moment are cancelled, and get time to stop."""
@@ -114,12 +126,15 @@ class _Server:
             for _, cancel in runs:
                 cancel.set()
 
-    def _dispatch(self, message: Json) -> None:
+    def _dispatch(self, message: Json, settle: Settle) -> None:
         method, params = message.get("method"), message.get("params") or {}
+        if message.get("jsonrpc") != "2.0":
+            raise Rejected(f"send a JSON-RPC 2.0 message, or up to {MAX_BATCH:,} in a list", INVALID_REQUEST)
         if "id" not in message or "result" in message or "error" in message:  # none of these is answered
             target = params.get("requestId") if isinstance(params, dict) else None
-            if method == "notifications/cancelled" and is_id(target) and (run := self._runs.get(target)):
+            if method == "notifications/cancelled" and (run := self._runs.get(str(target))):
                 run[1].set()
+            settle(None)
             return
         if not is_id(message["id"]) or not isinstance(method, str):
             raise Rejected("a request needs a method, and an id that is text or a number", INVALID_REQUEST)
@@ -127,14 +142,13 @@ class _Server:
             raise Rejected("params and its _meta must be objects", INVALID_PARAMS)
         extra = self._modern_fields(method, meta)
 
-        def reply(result: Json) -> None:
-            about = {**extra.get("_meta", {}), **result.get("_meta", {})}
-            self._send(
-                {"id": message["id"], "result": {**result, **extra, **({"_meta": about} if about else {})}}
-            )
+        def reply(result: Json | None) -> None:
+            if result is not None and extra:
+                result = {**result, **extra, "_meta": {**extra["_meta"], **result.get("_meta", {})}}
+            settle(None if result is None else {"id": message["id"], "result": result})
 
         if method == "tools/call":
-            self._start(message["id"], params, meta.get("progressToken"), reply)
+            self._start(str(message["id"]), params, meta.get("progressToken"), reply)
         else:
             reply(self._answer(method, params, modern=bool(extra)))
 
@@ -143,7 +157,7 @@ class _Server:
         version = meta.get(META + "protocolVersion")
         if method == "initialize" or (version is None and (self._initialized or method == "ping")):
             return {}
-        if version is None or META + "clientCapabilities" not in meta:
+        if not isinstance(version, str) or META + "clientCapabilities" not in meta:
             raise Rejected(
                 "send initialize first, or protocolVersion and clientCapabilities in _meta", INVALID_PARAMS
             )
@@ -168,7 +182,7 @@ class _Server:
             raise Rejected("there is only one page of tools", INVALID_PARAMS)
         return {"tools": [self._tool], **caching}
 
-    def _start(self, request_id: object, params: Json, token: object, reply: Callable[[Json], None]) -> None:
+    def _start(self, request_id: str, params: Json, token: object, reply: Settle) -> None:
         if params.get("name") != self._tool["name"]:
             raise Rejected(f"the only tool is {self._tool['name']!r}", INVALID_PARAMS)
         if request_id in self._runs:
@@ -190,8 +204,7 @@ class _Server:
             outcome = self._run(params.get("arguments") or {}, cancel, [report] if is_id(token) else [])
             with self._writing:  # the id and the place are free by the time the client hears
                 del self._runs[request_id]
-                if not cancel.is_set():
-                    reply(outcome)
+                reply(None if cancel.is_set() else outcome)
 
         thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
         self._runs[request_id] = (thread, cancel)
@@ -218,7 +231,7 @@ class _Server:
         )
         return f"Not done: run {result.run_id} is paused until a person decides on {calls}. {then}."
 
-    def _send(self, message: Json) -> None:
+    def _send(self, message: Json | list[Json]) -> None:
         with self._writing, suppress(OSError, ValueError):  # the client has left, as stdin will show
             protocol.write(self._sink, protocol.encode(message))
 

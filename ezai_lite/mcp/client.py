@@ -18,7 +18,7 @@ from ..core.stop import POLL_S, Flag, Stop
 from .config import Http, Stdio
 from .headers import call_headers, mirrored
 from .http import HttpLink
-from .protocol import BEFORE_ANY_WORK, HEADER_MISMATCH, LEGACY, MODERN, Expired, Json, Link, Rejected, Unsent
+from .protocol import HEADER_MISMATCH, LEGACY, MODERN, Expired, Json, Link, Rejected, Unsent
 from .results import read_result
 from .session import ask, negotiate, next_round
 from .stdio import StdioLink
@@ -27,6 +27,8 @@ PROBE_S = 3.0
 MAX_PAGES = 1_000
 MAX_TOOLS = 10_000
 MAX_ROUNDS = 20
+FIRST_PAUSE_S = 0.05
+MAX_PAUSE_S = 0.25
 SHOWN_CHARS = 2_000
 
 MAY_HAVE_RUN = ". The call may have run: check its effect before you repeat it"
@@ -55,7 +57,7 @@ class Client:
                 link = self._open(stop)
             with self._attempt("timeout_s", caller, CallFailed, MAY_HAVE_RUN) as stop:
                 try:
-                    result = self._call_afresh(link, tool, args, stop)
+                    result = self._call(link, tool, args, stop)
                     parts = read_result(result)
                     break
                 except Expired:
@@ -97,7 +99,7 @@ class Client:
     def _dial(self, version: str | None, stop: Stop) -> Link:
         if self._link:
             self._link.close()
-        server = self.server
+        server, self.version = self.server, None  # if this fails, the next attempt assumes nothing
         link = self._link = StdioLink(server) if isinstance(server, Stdio) else HttpLink(server)
         probing = isinstance(server, Stdio) and version is None
         probe_s = min(PROBE_S, server.connect_timeout_s / 2) if probing else None
@@ -144,27 +146,31 @@ class Client:
             return False
         return True
 
-    def _call_afresh(self, link: Link, tool: Json, args: Json, stop: Stop) -> Json:
-        """Call; if the server now wants other headers, learn them from its list and call once more."""
-        try:
-            return self._call(link, tool, args, stop)
-        except Rejected as error:
-            if error.code != HEADER_MISMATCH:
-                raise
-        tool.update(next((each for each in self._list(link, stop) if each["name"] == tool["name"]), {}))
-        return self._call(link, tool, args, stop)
-
     def _call(self, link: Link, tool: Json, args: Json, stop: Stop) -> Json:
-        headers = call_headers(tool["name"], tool["inputSchema"], args) if _mirrors(link) else {}
         state: Json = {}
-        for _ in range(MAX_ROUNDS):
-            result = ask(
-                link, "tools/call", {"name": tool["name"], "arguments": args, **state}, stop, headers
-            )
+        for done in range(MAX_ROUNDS):
+            try:
+                result = self._round(link, tool, {"name": tool["name"], "arguments": args, **state}, stop)
+            except Unsent as error:  # true of this round, but an earlier one may have done work
+                raise (MCPError(str(error)) if done else error) from None
             if result.get("resultType") != "input_required":
                 return result
             state = next_round(result)
+            stop.sleep(min(FIRST_PAUSE_S * 2**done, MAX_PAUSE_S))  # the server may be waiting for something
         raise MCPError(f"had not finished after the limit of {MAX_ROUNDS} rounds")
+
+    def _round(self, link: Link, tool: Json, params: Json, stop: Stop) -> Json:
+        """One request. It is repeated only if it lacked headers that the server's list now asks for."""
+        headers = call_headers(tool, params["arguments"]) if _mirrors(link) else {}
+        try:
+            return ask(link, "tools/call", params, stop, headers)
+        except Rejected as error:
+            if error.code != HEADER_MISMATCH or not headers:
+                raise
+            tool.update(next((each for each in self._list(link, stop) if each["name"] == tool["name"]), {}))
+            if (wanted := call_headers(tool, params["arguments"])) == headers:
+                raise
+        return ask(link, "tools/call", params, stop, wanted)
 
     @contextmanager
     def _attempt(
@@ -176,8 +182,7 @@ class Client:
             yield Stop(caller.deadline, _Either(caller, self)).within(seconds)
         except (MCPError, LimitExceeded, Cancelled) as error:
             caller.check()
-            if isinstance(error, Unsent) or (isinstance(error, Rejected) and error.code in BEFORE_ANY_WORK):
-                doubt = ""
+            doubt = "" if isinstance(error, Unsent) else doubt
             what = f"did not answer within {limit}={seconds:g}" if isinstance(error, LimitExceeded) else error
             raise failure(self._describe("was closed" if self.closed else str(what), doubt)) from None
 

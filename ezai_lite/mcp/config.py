@@ -11,7 +11,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Union
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import unquote, unquote_plus, urlsplit
 
 from ..core.errors import ConfigError
 from .headers import is_token
@@ -19,6 +19,12 @@ from .protocol import VERSIONS
 
 TIMEOUT_S = 60.0
 MIN_SECRET_CHARS = 4  # masking every "1" for DEBUG=1 would hide the message and protect nothing
+
+# A URL's password, and what follows a name such as --api-key, token= or Authorization:.
+_LABELLED = (
+    r"""(?i)://[^\s/:]*:(\S+)@|(?:key|token|secret|password|authorization)[=: ]+(?:bearer )?([^\s&"']+)"""
+)
+_KEY_LIKE = r"[\w.~+%=-]{12,}"
 
 Rule = Union[bool, Callable[..., bool]]
 Approval = Union[Rule, Sequence[str], Mapping[str, Rule]]
@@ -59,9 +65,14 @@ class Server:
             text = text.replace(secret, "*" * len(secret))
         return text
 
-    def _hide(self, values: Iterable[str]) -> None:
-        # A server may echo a value whole, as JSON, or just the token of "Bearer token".
-        forms = {form for value in values for form in (value, json.dumps(value)[1:-1], *value.split())}
+    def _hide(self, values: Iterable[str], place: str) -> None:
+        """Mask `values` and the secrets in `place`, a command or URL, in each form that a server may echo."""
+        found = set(values)
+        for text in (place, *found):
+            found.update("".join(groups) for groups in re.findall(_LABELLED, text))
+        for value in list(found):  # the token of "Bearer token", or a key inside some JSON
+            found.update(value.split()[-1:], re.findall(_KEY_LIKE, value))
+        forms = {f for v in found for f in (v, json.dumps(v)[1:-1], unquote(v), unquote_plus(v))}
         self._secrets = sorted((f for f in forms if len(f) >= MIN_SECRET_CHARS), key=len, reverse=True)
 
     def _names(self, option: str, names: object) -> tuple[str, ...]:
@@ -118,9 +129,11 @@ class Stdio(Server):
         if not isinstance(words, (list, tuple)) or not words:
             raise self.mistake('command takes a program and its arguments, such as ["python", "server.py"]')
         self.command = tuple(self._text(f"command[{n}]", word) for n, word in enumerate(words))
+        if re.match(r"\w+=", self.command[0]):
+            raise self.mistake("command starts by setting a variable, but no shell runs; move it to env")
         self.env = self._texts("env", env or {})
         self.cwd = None if cwd is None else os.path.abspath(self._text("cwd", cwd))
-        self._hide(self.env.values())
+        self._hide(self.env.values(), " ".join(self.command))
 
     def _split(self, command: str) -> list[str]:
         try:
@@ -162,7 +175,8 @@ class Http(Server):
                 raise self.mistake("a header's name may hold only letters, digits and hyphens")
             if not re.fullmatch(r"[\t -~]*", value):
                 raise self.mistake(f"header {key} holds a line break or a non-ASCII character; copy it again")
-        self._hide([*self.headers.values(), parts.password or "", *(v for _, v in parse_qsl(parts.query))])
+        in_url = [*re.findall(_KEY_LIKE, parts.path), *re.findall("=([^&]+)", parts.query)]
+        self._hide([*self.headers.values(), *in_url], self.url)
 
     def __repr__(self) -> str:
         return f"Http(name={self.name!r}, origin={self.origin!r}, headers={list(self.headers)})"

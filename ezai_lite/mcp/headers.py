@@ -50,9 +50,9 @@ def _marks(node: object, path: Path | None) -> Iterator[tuple[Json, Path | None]
                 yield from _marks(value, None)
 
 
-def call_headers(tool: str, schema: Json, args: Json) -> dict[str, str]:
-    headers = {"Mcp-Name": _wrap(tool)}
-    for name, path in mirrored(schema).items():
+def call_headers(tool: Json, args: Json) -> dict[str, str]:
+    headers = {"Mcp-Name": _wrap(tool["name"])}
+    for name, path in mirrored(tool["inputSchema"]).items():
         value: Any = args
         for step in path:
             value = value.get(step) if isinstance(value, dict) else None

@@ -87,6 +87,11 @@ class HttpLink:
         if was_alive and self._session_id:
             with suppress(EzaiError), self._send("DELETE", None, {}, Stop().within(FAREWELL_S)):
                 pass
+        # urllib3 leaves idle sockets to the collector, so an error that is still held would keep them open.
+        adapters: Any = self._pool.adapters.values()
+        for each in adapters:
+            for manager in (each.poolmanager, *each.proxy_manager.values()):
+                manager.pools.dispose_func = lambda pool: pool.close()
         self._pool.close()
 
     def disown(self) -> None:
@@ -104,7 +109,7 @@ class HttpLink:
                     if "method" in message:
                         if reply := answer(message):
                             self.notify(reply, stop)
-                    elif message.get("id") in (request_id, None):  # an error may lack the id
+                    elif message.get("id") in (request_id, str(request_id), None):  # an error may lack it
                         _linger(blocks, stop)
                         return message
         except (Rejected, Unsent) as error:
@@ -172,10 +177,18 @@ class HttpLink:
                         raise MCPError(f"sent an answer over the limit of {MAX_MESSAGE_BYTES:,} bytes")
                     yield block
         except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
-            inner = error.args[0] if error.args else None
-            if isinstance(inner, urllib3.exceptions.MaxRetryError):
-                raise Unsent(f"cannot be reached at {self._server.origin}: {inner.reason}") from None
-            raise _Broken(f"broke the connection ({type(error).__name__})") from None
+            raise self._breakdown(error) from None
+
+    def _breakdown(self, error: Exception) -> MCPError:
+        inner = error.args[0] if error.args else None
+        if isinstance(inner, urllib3.exceptions.ClosedPoolError):  # another call has just seen it expire
+            return Expired("ended the session")
+        # A TLS or proxy failure proves nothing: urllib3 reports both even when the request has left.
+        reason = getattr(inner, "reason", None)
+        cause = getattr(reason, "original_error", reason)
+        if isinstance(cause, urllib3.exceptions.ConnectTimeoutError) or "CERTIFICATE_VERIFY" in str(cause):
+            return Unsent(f"cannot be reached at {self._server.origin}: {reason}")
+        return _Broken(f"broke the connection ({reason or type(error).__name__})")
 
     def _moved(self, response: requests.Response) -> bool:
         """Follow a redirect within the origin, as from /mcp to /mcp/."""
@@ -195,10 +208,12 @@ class HttpLink:
                 body += block
                 if len(body) > MAX_ERROR_BYTES:
                     break
-        # The specification says 404 for an ended session, but servers on the TypeScript SDK say 400.
+        # The specification says 404 for an ended session, but many servers say 400. Only the SDKs' own
+        # words for it are proof, since a tool may speak of sessions too.
         if self._session_id and (status == 404 or (status == 400 and b"session" in body.lower())):
             self.alive = False
-            return Expired("ended the session")
+            if status == 404 or b"no valid session id" in body.lower():
+                return Expired("ended the session")
         text = f"answered HTTP {status}{_HINTS.get(status, '')}: {body.decode(errors='replace') or 'no body'}"
         if status >= 500:
             return MCPError(text)

@@ -7,8 +7,10 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 
+from ..core.stop import POLL_S, Stop
 from .config import Stdio
 from .protocol import Unsent
 
@@ -62,9 +64,14 @@ def end(process: subprocess.Popen[bytes]) -> None:
             with suppress(OSError):
                 subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
             process.kill()
-        exits(process)
     else:
-        for number in (signal.SIGTERM, signal.SIGKILL):
-            with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for zombies
-                os.killpg(process.pid, number)
-            exits(process)
+        with suppress(ProcessLookupError, PermissionError):  # macOS gives the second for zombies
+            # What a dead server left behind gets no time, since calls are waiting to hear of the death.
+            patience = Stop().within(GRACE_S if process.poll() is None else 0)
+            os.killpg(process.pid, signal.SIGTERM)
+            while not patience.due:
+                time.sleep(POLL_S)
+                process.poll()
+                os.killpg(process.pid, 0)  # this raises once the last of the group has left
+            os.killpg(process.pid, signal.SIGKILL)
+    exits(process)

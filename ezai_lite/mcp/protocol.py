@@ -1,8 +1,7 @@
 """MCP's revisions and its JSON-RPC framing, as the client and the server share them.
 
 "Modern" revisions have no handshake: each request describes itself. "Legacy" ones open with `initialize`.
-A failure says whether the server can have acted: it has not after `Unsent`, or after `Rejected` with a code
-in `BEFORE_ANY_WORK`. After any other it may have.
+After any failure but `Unsent` the server may have acted: a tool's own code can raise every JSON-RPC error.
 """
 
 from __future__ import annotations
@@ -26,14 +25,10 @@ INVALID_PARAMS = -32602
 HEADER_MISMATCH = -32020
 MISSING_CAPABILITY = -32021
 UNKNOWN_VERSION = -32022
-BEFORE_ANY_WORK = (
-    *(PARSE_ERROR, INVALID_REQUEST, UNKNOWN_METHOD, INVALID_PARAMS),
-    *(HEADER_MISMATCH, MISSING_CAPABILITY, UNKNOWN_VERSION),
-    None,  # an HTTP status alone
-)
 
 MAX_MESSAGE_BYTES = 32_000_000
 MAX_DEPTH = 100
+CHUNK_BYTES = 65_536
 
 Json = dict[str, Any]
 
@@ -74,36 +69,38 @@ class Link(Protocol):
         """In a forked child: let go of what is the parent's, without disturbing it or taking a lock."""
 
 
-def encode(message: Json) -> bytes:
+def encode(message: Json | list[Json]) -> bytes:
+    if isinstance(message, list):
+        return b"[%b]" % b",".join(map(encode, message))
     # ASCII only, so neither a lone surrogate nor a line separator can break the framing.
     return json.dumps({"jsonrpc": "2.0", **message}, separators=(",", ":")).encode()
 
 
-def decode(data: bytes | str) -> list[Json]:
-    """The messages in a line, body or event: several in a 2025-03-26 batch, and none in other JSON."""
+def parse(data: bytes | str) -> Any:
     try:
         parsed = json.loads(data, parse_constant=lambda name: None)  # Python servers write NaN
     except (ValueError, RecursionError) as error:
         raise MCPError(f"sent something that is not JSON ({error})") from None
-    items = parsed if isinstance(parsed, list) else [parsed]
-    messages = [item for item in items if isinstance(item, dict) and "jsonrpc" in item]
-    level: list[Any] = messages
-    for _ in range(MAX_DEPTH):
+    level: list[Any] = [[parsed]]
+    for _ in range(MAX_DEPTH + 1):
         inside = (each.values() if isinstance(each, dict) else each for each in level)
         level = [value for values in inside for value in values if isinstance(value, (dict, list))]
         if not level:
-            return messages
+            return parsed
     raise MCPError(f"sent JSON nested deeper than the limit of {MAX_DEPTH}")
+
+
+def decode(data: bytes | str) -> list[Json]:
+    """The messages in a line, body or event: several in a 2025-03-26 batch, and none in other JSON."""
+    parsed = parse(data)
+    items = parsed if isinstance(parsed, list) else [parsed]
+    return [item for item in items if isinstance(item, dict) and "jsonrpc" in item]
 
 
 def write(pipe: IO[bytes], line: bytes) -> None:
     rest = memoryview(line + b"\n")
     while rest:  # an unbuffered pipe may take only a part
         rest = rest[pipe.write(rest) :]
-
-
-def chunks(pipe: IO[bytes]) -> Iterator[bytes]:
-    return iter(lambda: pipe.read(65536), b"")
 
 
 def lines(stream: Iterable[bytes]) -> Iterator[bytes]:

@@ -48,7 +48,7 @@ def next_round(result: Json) -> Json:
     ):
         raise MCPError("asks for sampling or roots, which this client does not offer")
     more: Json = {"inputResponses": {key: {"action": "cancel"} for key in asked}} if asked else {}
-    if "requestState" in result:
+    if result.get("requestState") is not None:
         more["requestState"] = result["requestState"]
     if not more:  # the very same request again could do the work twice
         raise MCPError("asks for more input without saying what")

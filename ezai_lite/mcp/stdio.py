@@ -6,8 +6,10 @@ The first fault ends the link: it fails every waiting request, and the client th
 
 from __future__ import annotations
 
+import select
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import IO
@@ -16,11 +18,12 @@ from ..core.errors import MCPError
 from ..core.stop import POLL_S, Stop
 from . import process
 from .config import Stdio
-from .protocol import Expired, Json, answer, cancellation, chunks, decode, encode, is_id, lines, write
+from .protocol import CHUNK_BYTES, Expired, Json, answer, cancellation, decode, encode, lines, write
 
 KEPT_BYTES = 64_000
 MAX_STRAY_BYTES = 1_000_000
 MAX_BACKLOG = 1_000
+LOOK_UP_MS = 250
 
 
 class StdioLink:
@@ -52,13 +55,13 @@ class StdioLink:
         return self._fault is None and self._process.poll() is None
 
     def request(self, message: Json, headers: dict[str, str], stop: Stop) -> Json:
-        line = encode(message)
+        line, key = encode(message), str(message["id"])  # some servers echo an id as text
         if not self.alive:
             self.close()
             raise Expired(self._fault)
-        inbox = self._waiting[message["id"]] = SimpleQueue()
+        inbox = self._waiting[key] = SimpleQueue()
         try:
-            self._outbox.put((message["id"], line))
+            self._outbox.put((key, line))
             while self.alive:
                 with suppress(Empty):
                     return inbox.get(timeout=POLL_S)
@@ -72,7 +75,7 @@ class StdioLink:
                 self.notify(notice, stop)
             raise
         finally:
-            del self._waiting[message["id"]]
+            del self._waiting[key]
 
     def notify(self, message: Json, stop: Stop | None = None) -> None:
         if self._outbox.qsize() < MAX_BACKLOG:  # past that, the server is not reading
@@ -80,7 +83,7 @@ class StdioLink:
 
     def close(self) -> None:
         self._end("was closed")
-        patience = Stop().within(process.GRACE_S)  # a pipe stays open if a child left the group with it
+        patience = Stop().within(process.GRACE_S)
         for thread in self._threads:
             thread.join(patience.remaining_s)
 
@@ -108,7 +111,7 @@ class StdioLink:
     def _read(self, pipe: IO[bytes]) -> None:
         stray = 0
         try:
-            for line in lines(chunks(pipe)):
+            for line in lines(self._chunks(pipe)):
                 stray = 0 if self._deliver(line) else stray + len(line)
                 if stray > MAX_STRAY_BYTES:
                     raise MCPError(f"wrote over {MAX_STRAY_BYTES:,} bytes of other things than MCP to stdout")
@@ -129,19 +132,37 @@ class StdioLink:
             if "method" in message:
                 if reply := answer(message):
                     self.notify(reply)
-            elif is_id(message.get("id")) and (inbox := self._waiting.get(message["id"])) and inbox.empty():
+            elif (inbox := self._waiting.get(str(message.get("id")))) and inbox.empty():
                 inbox.put(message)
         if not messages:
             self._keep(line)
         return bool(messages)
 
     def _drain(self, pipe: IO[bytes]) -> None:
-        for chunk in chunks(pipe):
+        for chunk in self._chunks(pipe):
             self._keep(chunk)
+
+    def _chunks(self, pipe: IO[bytes]) -> Iterator[bytes]:
+        """All that the server wrote. A daemon that it started may hold the pipe open long after that."""
+        last = False
+        while not last:
+            last = self._ended
+            if _readable(pipe, 0 if last else LOOK_UP_MS):
+                if not (chunk := pipe.read(CHUNK_BYTES)):
+                    return
+                yield chunk
 
     def _keep(self, data: bytes) -> None:
         with self._lock:
             self.log = (self.log + data)[-KEPT_BYTES:]
+
+
+def _readable(pipe: IO[bytes], wait_ms: int) -> bool:
+    if sys.platform == "win32":  # its pipes cannot be polled, so the read waits
+        return True
+    poll = select.poll()
+    poll.register(pipe, select.POLLIN)
+    return bool(poll.poll(wait_ms))
 
 
 def _serve(job: Callable[[IO[bytes]], None], pipe: IO[bytes]) -> None:

@@ -3,7 +3,6 @@ import json
 import subprocess
 import sys
 
-import jsonschema
 import pytest
 
 from ezai_lite import Agent, SQLiteStore
@@ -115,7 +114,11 @@ def stored(tmp_path):
         ("[" * 100_000, -32700),
         ("42", -32600),
         ({"id": [1], "method": "ping"}, -32600),
+        ("[]", -32600),
+        (str([1] * 1001), -32600),
         ({"id": 1}, -32600),
+        ({"jsonrpc": "1.0", "id": 1, "method": "ping"}, -32600),
+        (request("tools/list", meta={**META, "io.modelcontextprotocol/protocolVersion": 7}), -32602),
         ({"id": 1, "method": "ping", "params": [1]}, -32602),
         (request("resources/list"), -32601),
         (request("tools/list", meta={}), -32602),
@@ -143,12 +146,26 @@ def test_a_failed_run_is_a_tool_error_with_its_id(wire):
     assert words(result) == f"ProviderError: the model is down (run {result['_meta']['ezai/run_id']})"
 
 
+def test_a_batch_is_answered_with_one_array_that_leaves_out_notices_and_cancelled_runs(wire):
+    def batch(*messages):
+        return json.dumps([{"jsonrpc": "2.0", **m} if isinstance(m, dict) else m for m in messages])
+
+    cancel = {"method": "notifications/cancelled", "params": {"requestId": "3"}}
+    wire.send(batch(cancel))
+    replies = wire.ask(batch(task("hi"), {"id": 2, "method": "ping"}, task("wait", 3), cancel, 42))
+    by_id = {reply["id"]: reply for reply in replies}
+    assert len(replies) == 3 and {reply["jsonrpc"] for reply in replies} == {"2.0"}
+    assert (words(by_id[1]["result"]), by_id[2]["result"], by_id[None]["error"]["code"]) == ("hi", {}, -32600)
+
+
+@pytest.mark.slow
 def test_prints_and_child_processes_touch_neither_stdout_nor_stdin():
     wire = Wire()
     assert words(wire.run("noisy")) == "made noise"
     assert wire.end().split("\n") == ["loading", "from print", "from C", "from a child ", ""]
 
 
+@pytest.mark.slow
 def test_a_session_continues_and_a_paused_run_names_itself(stored):
     wire, store = stored
     wire.run("one", session_id="s")
@@ -176,6 +193,8 @@ def test_a_cancel_or_the_end_of_input_stops_runs_in_silence(stored):
 @pytest.mark.parametrize("version", [MODERN, LEGACY])
 @pytest.mark.slow
 def test_results_fit_the_official_schema(test_data, version):
+    import jsonschema
+
     schema, wire = json.loads((test_data / "mcp" / f"schema-{version}.json").read_text("utf-8")), Wire()
     meta = META if version == MODERN else {}
     opening = (

@@ -11,7 +11,7 @@ def bench(tmp_path):
         yield Bench(tmp_path, cleanup)
 
 
-@pytest.fixture(params=["stdio", "http"])
+@pytest.fixture(params=["stdio", pytest.param("http", marks=pytest.mark.slow)])
 def fake(request, bench):
     """Makes a fake server's config, once for each transport."""
     return getattr(bench, request.param)

@@ -6,13 +6,12 @@ It notes each message in a file, so that tests can see what arrived, even across
 import json
 import os
 import signal
-import subprocess
 import sys
 import threading
 import time
 
 MODERN, LEGACY = "2026-07-28", "2025-11-25"
-TOOLS = ["echo", "reply", "meet", "hang", "pester", "rounds", "about", "die", "emit"]
+TOOLS = ["echo", "reply", "meet", "hang", "pester", "rounds", "about", "die", "emit", "quote"]
 
 
 class Fake:
@@ -92,7 +91,30 @@ class Fake:
                 os._exit(1)
             args = {}
         text = json.dumps({"tool": name, **args}, ensure_ascii=False)
-        return {"result": {"content": [{"type": "text", "text": text}]}}
+        quoted = {"id": str(message["id"])} if name == "quote" else {}
+        return {"result": {"content": [{"type": "text", "text": text}]}, **quoted}
+
+
+def launch(fake, kind):
+    """A child that keeps our pipes. A "daemon" leaves the group; a "tidy" one takes time over SIGTERM."""
+    ready, told = os.pipe()
+    if os.fork():
+        os.read(ready, 1)
+        return
+
+    def tidy(*_):
+        time.sleep(0.1)
+        fake.note({"method": "(tidied)"})
+        os._exit(0)
+
+    if kind == "daemon":
+        os.setsid()
+    if kind == "tidy":
+        signal.signal(signal.SIGTERM, tidy)
+    fake.note({"method": "(launched)"})
+    os.write(told, b".")
+    time.sleep(100)
+    os._exit(0)
 
 
 def serve(start_s=0, dies_on=None, deaf=False, stubborn=False, launches=None, batches=False, **options):
@@ -101,7 +123,7 @@ def serve(start_s=0, dies_on=None, deaf=False, stubborn=False, launches=None, ba
     if stubborn:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if launches:  # a child that holds our pipes and outlives us
-        subprocess.Popen([sys.executable, "-c", "import time; time.sleep(100)"])
+        launch(fake, launches)
     time.sleep(start_s)
 
     def send(message):

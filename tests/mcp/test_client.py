@@ -4,7 +4,6 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import jsonschema
 import pytest
 
 from ezai_lite.core.errors import Cancelled, ConfigError, MCPError, ToolError
@@ -54,7 +53,10 @@ def test_a_revision_that_cannot_be_agreed_is_an_error(bench, theirs, ours, compl
     ],
 )
 def test_these_answers_to_the_probe_lead_to_a_handshake(bench, reply):
-    server = bench.stdio(fake={"replies": {"server/discover": reply}})
+    server = bench.http()
+    bench.server.on["server/discover"] = lambda handler, probe: handler.whole(
+        200, {"id": probe["id"], **reply}
+    )
     assert bench.connect(server).protocols == {"fake": LEGACY}
 
 
@@ -101,29 +103,41 @@ def test_close_fails_waiting_and_later_calls_and_leaves_no_thread(bench, fake):
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("mcp-")]
 
 
-def test_a_call_is_continued_with_the_servers_state_up_to_a_limit(bench, fake):
+def test_a_call_is_continued_with_the_servers_state_up_to_a_limit(bench, fake, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(Stop, "sleep", lambda _, seconds: pauses.append(seconds))
     connection = bench.connect(fake(fake={"version": MODERN}))
     assert "rounds" in call(connection, "fake_rounds", n=2)
     assert [m["params"].get("requestState") for m in bench.seen("tools/call")] == [None, "é", "éé"]
     with pytest.raises(MCPError, match="limit of 20 rounds"):
         call(connection, "fake_rounds", n=99)
+    assert pauses[:7] == [0.05, 0.1, 0.05, 0.1, 0.2, 0.25, 0.25]
+
+
+def test_a_reply_whose_id_was_turned_into_text_is_ours(bench, fake):
+    connection = bench.connect(fake(timeout_s=10))
+    assert "quote" in call(connection, "fake_quote")
 
 
 @pytest.mark.parametrize(
-    ("reply", "complaint", "doubt"),
+    ("reply", "complaint"),
     [
-        ({"error": {"code": -32602, "message": "bad"}}, "error -32602: bad", False),
-        ({"error": {"code": -32603, "message": "oops"}}, "error -32603: oops", True),
-        ({"result": 7}, "neither a result nor an error", True),
-        ({"result": {"resultType": "novel"}}, "unknown type 'novel'", True),
-        ({"result": {"resultType": "input_required"}}, "without saying what", True),
-        ({"result": {"resultType": "input_required", "inputRequests": {"a": {}}}}, "sampling or roots", True),
+        (
+            {"error": {"code": -32602, "message": "bad"}},
+            "error -32602: bad",
+        ),  # the SDKs also say so afterwards
+        ({"error": {"code": -32020, "message": "mine"}}, "error -32020: mine"),  # a legacy server's own code
+        ({"error": {"message": "oops"}}, "oops"),
+        ({"result": 7}, "neither a result nor an error"),
+        ({"result": {"resultType": "novel"}}, "unknown type 'novel'"),
+        ({"result": {"resultType": "input_required"}}, "without saying what"),
+        ({"result": {"resultType": "input_required", "requestState": None}}, "without saying what"),
+        ({"result": {"resultType": "input_required", "inputRequests": {"a": {}}}}, "sampling or roots"),
     ],
 )
-def test_a_failed_call_is_sent_once_and_says_whether_it_may_have_run(bench, reply, complaint, doubt):
-    with pytest.raises(ToolError, match=f"'fake' .*{complaint}") as caught:
+def test_a_failed_call_is_sent_once_and_may_have_run(bench, reply, complaint):
+    with pytest.raises(ToolError, match=f"'fake' .*{complaint}.*may have run"):
         call(bench.connect(bench.http()), "fake_reply", **reply)
-    assert ("may have run" in str(caught.value)) == doubt
     assert len(bench.seen("tools/call")) == 1
 
 
@@ -209,7 +223,10 @@ def test_approval_is_set_for_a_server_or_for_each_tool(bench, rule, expected):
 
 
 @pytest.mark.parametrize("version", [LEGACY, MODERN])
+@pytest.mark.slow
 def test_all_that_we_send_fits_the_official_schema(bench, test_data, version):
+    import jsonschema
+
     connection, stop = bench.connect(bench.stdio(fake={"version": version})), Stop()
     call(connection, "fake_rounds" if version == MODERN else "fake_pester", n=1)
     with ThreadPoolExecutor() as pool:

@@ -31,6 +31,7 @@ def test_values_as_people_type_them_are_accepted():
         (lambda: Stdio("", "x"), "needs a name"),
         (lambda: Stdio("a", []), "command takes a program"),
         (lambda: Stdio("a", "x 's3cret"), "write it as a list"),
+        (lambda: Stdio("a", "KEY=s3cret x"), "move it to env"),
         (lambda: Stdio("a", ["x", None]), r"command\[1\] must be text"),
         (lambda: Stdio("a", "x", env={"KEY": None}), r"env\['KEY'\] must be text, not NoneType"),
         (lambda: Stdio("a", "x", env=["KEY=s3cret"]), "env takes a mapping"),
@@ -57,3 +58,21 @@ def test_a_mistake_is_named_without_its_secret(make, complaint):
 def test_no_servers_give_no_tools():
     with connect_all([]) as connection:
         assert connection.tools == []
+
+
+@pytest.mark.parametrize(
+    ("server", "echo"),
+    [
+        (Stdio("a", "serve postgres://u:s3cret@h/d"), "s3cret"),
+        (Stdio("a", "serve --api-key s3cret"), "s3cret"),
+        (Stdio("a", "serve --token=s3cret"), "s3cret"),
+        (Stdio("a", ["serve", "--header", "Authorization: Bearer s3cret"]), "s3cret"),
+        (Stdio("a", "serve", env={"DB": "postgres://u:s3%40cret@h/d"}), "s3@cret"),
+        (Stdio("a", "serve", env={"HEADERS": '{"X": "Bearer ntn_s3cret_s3cret"}'}), "ntn_s3cret_s3cret"),
+        (Http("a", f"{URL}?k=s3%2Fcret"), "s3%2Fcret"),
+        (Http("a", f"{URL}?k=s3%2Fcret"), "s3/cret"),
+        (Http("a", "http://u:s3%40cret@127.0.0.1/mcp"), "s3@cret"),
+    ],
+)
+def test_a_secret_is_masked_wherever_it_was_configured(server, echo):
+    assert server.mask(f"serve: bad Bearer {echo}") == f"serve: bad Bearer {'*' * len(echo)}"

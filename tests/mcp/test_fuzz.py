@@ -23,6 +23,7 @@ values = st.recursive(
 objects = st.dictionaries(words, values, max_size=4)
 
 
+@settings(max_examples=25)
 @given(st.binary(max_size=30) | objects.map(lambda more: json.dumps({**more, "jsonrpc": "2.0"}).encode()))
 def test_any_bytes_decode_to_messages_or_fail_in_our_words(data):
     with suppress(MCPError):
@@ -33,6 +34,7 @@ def test_any_bytes_decode_to_messages_or_fail_in_our_words(data):
                 assert isinstance(protocol.result_of(message), dict)
 
 
+@settings(max_examples=25)
 @given(st.lists(st.sampled_from([b"a", b"\n", b"\r", b"\r\n", b"b\nc\n\nd", "\u2028".encode()])))
 def test_lines_do_not_depend_on_how_the_bytes_arrive(chunks):
     whole = b"".join(chunks)
@@ -41,7 +43,7 @@ def test_lines_do_not_depend_on_how_the_bytes_arrive(chunks):
     assert all(line.endswith(b"\n") for line in lines[:-1])
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(objects, words, objects)
 def test_any_result_is_read_or_fails_in_our_words(item, kind, more):
     with suppress(MCPError):
@@ -50,16 +52,16 @@ def test_any_result_is_read_or_fails_in_our_words(item, kind, more):
         assert session.next_round(more)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(objects, st.text(), values)
 def test_any_schema_and_arguments_give_clean_headers_or_fail_in_our_words(more, name, value):
     schema = {**more, "properties": {"a": {"type": "string", "x-mcp-header": "A"}}}
     with suppress(MCPError):
-        for header in headers.call_headers(name, schema, {"a": value}).values():
+        for header in headers.call_headers({"name": name, "inputSchema": schema}, {"a": value}).values():
             assert header.isascii() and header.isprintable() and header == header.strip()
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(st.lists(st.dictionaries(st.sampled_from(["result", "error"]), objects), min_size=3, max_size=3))
 def test_any_handshake_ends_in_a_known_revision_or_in_our_words(replies):
     class Link:

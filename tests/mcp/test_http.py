@@ -1,8 +1,12 @@
+import gc
 import json
+import os
 import ssl
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
+from urllib3 import HTTPConnectionPool
 
 from ezai_lite.core.errors import Cancelled, MCPError
 from ezai_lite.core.stop import Stop
@@ -42,6 +46,18 @@ def test_an_expired_session_is_renewed_once_for_many_calls(bench, status):
     assert answers == [0, 1, 2, 3] and len(bench.seen("initialize")) == 2
 
 
+def test_a_call_that_was_about_to_leave_joins_the_renewal(bench, monkeypatch):
+    def overtaken(pool, *args, **options):
+        monkeypatch.undo()
+        call(connection, "fake_echo")
+        return pool.urlopen(*args, **options)
+
+    connection = bench.connect(bench.http())
+    bench.server.sessions.clear()
+    monkeypatch.setattr(HTTPConnectionPool, "urlopen", overtaken)
+    assert "late" in call(connection, "fake_echo", who="late")
+
+
 def test_a_session_that_expires_every_time_is_not_renewed_for_ever(bench):
     connection = bench.connect(bench.http())
     bench.server.on["tools/call"] = lambda handler, _: handler.begin(404)
@@ -51,7 +67,8 @@ def test_a_session_that_expires_every_time_is_not_renewed_for_ever(bench):
 
 
 @pytest.mark.parametrize(
-    ("status", "complaint"), [(401, "401.*OAuth is not supported"), (403, "403"), (429, "429"), (503, "503")]
+    ("status", "complaint"),
+    [(401, "401.*Bearer .*OAuth is not supported"), (403, "403"), (429, "429"), (503, "503")],
 )
 def test_a_refusal_is_reported_as_what_it_is_without_the_token(bench, status, complaint):
     server = bench.http(headers={"Authorization": "Bearer s3cret"})
@@ -94,7 +111,7 @@ def test_a_redirect_is_followed_within_the_origin_only(bench):
     assert len(bench.seen("tools/call")) == 3
 
 
-@pytest.mark.parametrize("version", [LEGACY, MODERN])
+@pytest.mark.parametrize("version", [LEGACY, pytest.param(MODERN, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     "misbehave",
     [
@@ -116,6 +133,7 @@ def test_a_broken_answer_may_have_run_and_is_not_replayed(bench, version, misbeh
     assert len(bench.seen("tools/call")) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["application/json", "text/event-stream"])
 def test_an_endless_answer_is_refused(bench, kind):
     def flood(handler, _):
@@ -207,6 +225,74 @@ def test_a_header_mismatch_lists_the_tools_again_and_retries(bench):
     assert call(connection, connection.tools[0].name, a="eu") == "done"
 
 
+@pytest.mark.parametrize(("status", "code"), [(400, -32020), (429, -32000)])
+def test_a_later_round_that_is_turned_down_does_not_start_the_call_again(bench, status, code):
+    def refuse_the_second(handler, message):
+        if "requestState" in message["params"]:
+            return handler.whole(status, {"id": message["id"], "error": {"code": code, "message": "no"}})
+        more = {"resultType": "input_required", "requestState": "paid"}
+        return handler.whole(200, {"id": message["id"], "result": more})
+
+    connection = bench.connect(bench.http(fake={"version": MODERN}))
+    bench.server.on["tools/call"] = refuse_the_second
+    with pytest.raises(MCPError, match="may have run"):
+        call(connection, "fake_echo")
+    assert [m["params"].get("requestState") for m in bench.seen("tools/call")] == [None, "paid"]
+
+
+def test_an_error_about_some_other_session_does_not_replay_the_call(bench):
+    connection, error = bench.connect(bench.http()), {"code": -32000, "message": "checkout session closed"}
+    bench.server.on["tools/call"] = lambda handler, m: handler.whole(400, {"id": m["id"], "error": error})
+    with pytest.raises(MCPError, match=r"checkout session closed.*may have run"):
+        call(connection, "fake_echo")
+    assert len(bench.seen("tools/call")) == 1
+
+
+def test_a_server_that_came_back_in_another_era_is_detected_again(bench):
+    connection = bench.connect(bench.http())
+    bench.server.fake.version = MODERN
+    bench.server.on["tools/call"] = lambda handler, _: handler.begin(404)
+    with pytest.raises(MCPError, match="-32022"):
+        call(connection, "fake_echo")
+    bench.server.on.clear()
+    assert "echo" in call(connection, "fake_echo") and connection.protocols == {"fake": MODERN}
+
+
+def test_a_page_that_quotes_a_secret_path_is_masked(bench):
+    server = Http("fake", bench.http().url + "/Zm9vYmFyczNjcmV0")
+    bench.server.on["initialize"] = lambda h, _: h.begin(404, "text/html", f"Cannot POST {h.path}".encode())
+    with pytest.raises(MCPError, match=r"Cannot POST /mcp/\*\*\*$"):
+        connect_all([server])
+
+
+@pytest.mark.parametrize("status", [200, 500])
+def test_close_hangs_up_a_kept_connection_without_waiting_for_the_collector(bench, status):
+    def keep_alive(handler, message):
+        body = json.dumps({"jsonrpc": "2.0", "id": message["id"], **DONE}).encode()
+        handler.begin(status, "application/json", body, Content_Length=len(body), Connection="keep-alive")
+        handler.wait_for_hang_up()
+
+    connection = bench.connect(bench.http(fake={"version": MODERN}))
+    bench.server.on["tools/call"] = keep_alive
+    gc.disable()
+    bench.cleanup.callback(gc.enable)
+    with suppress(MCPError):
+        call(connection, "fake_echo")
+    connection.close()
+    assert bench.server.hung_up.wait(10)
+
+
+def test_a_proxy_that_hangs_up_after_the_request_may_have_passed_it_on(bench, monkeypatch):
+    connection = bench.connect(bench.http())
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", bench.server.url.removesuffix("/mcp"))
+    bench.server.on["tools/call"] = lambda handler, _: None
+    with pytest.raises(MCPError, match="may have run"):
+        call(connection, "fake_echo")
+    assert [message["path"] for message in bench.seen("tools/call")] == [bench.server.url]
+
+
 @pytest.mark.slow
 def test_https_is_verified_and_a_private_ca_can_be_named(bench, tmp_path, monkeypatch):
     authority, tls = pytest.importorskip("trustme").CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -216,4 +302,10 @@ def test_https_is_verified_and_a_private_ca_can_be_named(bench, tmp_path, monkey
         connect_all([server])
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "ca.pem"))
-    assert "echo" in call(bench.connect(server), "fake_echo")
+    connection = bench.connect(server)
+    assert "echo" in call(connection, "fake_echo")
+    bench.server.on["tools/call"] = lambda handler, _: os.write(
+        handler.connection.fileno(), b"not TLS at all"
+    )
+    with pytest.raises(MCPError, match="may have run"):
+        call(connection, "fake_echo")

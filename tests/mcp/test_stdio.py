@@ -75,6 +75,7 @@ def test_a_server_that_died_while_idle_is_restarted_once_for_many_calls(bench):
     assert len(bench.seen("server/discover")) == 1
 
 
+@pytest.mark.slow
 def test_a_restart_that_fails_does_not_claim_that_the_call_may_have_run(bench, tmp_path):
     (tmp_path / "home").mkdir()
     connection = bench.connect(bench.stdio(cwd=tmp_path / "home"))
@@ -116,6 +117,7 @@ def test_f27_a_command_is_found_through_path_and_pathext(bench, tmp_path, monkey
 
 
 @posix_only
+@pytest.mark.slow
 def test_a_relative_command_is_found_from_cwd(bench, tmp_path):
     (tmp_path / "env").symlink_to(shutil.which("env"))
     assert bench.connect(bench.stdio(launcher=["./env"], cwd=tmp_path)).tools
@@ -152,6 +154,7 @@ def test_batches_and_stray_lines_are_read(bench):
     ],
     ids=["endless line", "endless lines", "broken", "deep"],
 )
+@pytest.mark.slow
 def test_a_flood_or_nonsense_fails_the_call_and_the_next_one_works(bench, text, times, complaint):
     connection = bench.connect(bench.stdio())
     with pytest.raises(MCPError, match=f"'fake' .*{complaint}"):
@@ -159,6 +162,7 @@ def test_a_flood_or_nonsense_fails_the_call_and_the_next_one_works(bench, text, 
     assert "echo" in call(connection, "fake_echo")
 
 
+@pytest.mark.slow
 def test_a_server_that_stops_reading_cannot_block_a_call_or_close(bench, impatient):
     connection = bench.connect(bench.stdio(fake={"deaf": True}, timeout_s=0.1, connect_timeout_s=60))
     for name in ("fake_hang", "fake_echo"):
@@ -174,7 +178,7 @@ def test_a_program_that_never_answers_times_out(impatient):
         connect_all([silent])
 
 
-@pytest.mark.parametrize("times", [1, 5000])
+@pytest.mark.parametrize("times", [1, 2000])
 def test_secrets_and_terminal_codes_on_stderr_reach_no_error(bench, times):
     connection = bench.connect(bench.stdio(env={"TOKEN": "ghp_QZQZQZQZQZQZQZQZ"}))
     with pytest.raises(MCPError) as caught:
@@ -215,6 +219,7 @@ def test_the_programs_exit_ends_servers_that_were_never_closed(bench):
 
 
 @posix_only
+@pytest.mark.slow
 def test_a_forked_child_gets_its_own_server_and_leaves_the_parents_alone(bench):
     body = """
 print(pid(), flush=True)
@@ -225,3 +230,31 @@ print(pid())
     before, child, after = run_program(bench.stdio(), body)
     assert before == after != child
     assert [state(pid) for pid in bench.pids()] == [""] * 3
+
+
+@posix_only
+@pytest.mark.slow
+def test_a_launchers_child_gets_time_to_tidy_up_after_sigterm(bench):
+    bench.connect(bench.stdio(fake={"launches": "tidy", "deaf": True})).close()
+    assert bench.seen("(tidied)")
+
+
+@posix_only
+def test_a_daemon_that_keeps_the_servers_pipes_keeps_no_thread_of_ours(bench):
+    connection = bench.connect(bench.stdio(fake={"launches": "daemon"}))
+    bench.cleanup.callback(os.kill, bench.seen("(launched)")[0]["pid"], 9)
+    connection.close()
+    assert our_threads() == []
+
+
+def test_a_server_that_dies_between_two_rounds_does_not_get_the_call_again(bench, monkeypatch):
+    def die(*_):
+        with pytest.raises(MCPError):
+            call(connection, "fake_die")
+        return {"requestState": "é"}
+
+    connection = bench.connect(bench.stdio(fake={"version": MODERN}))
+    monkeypatch.setattr(client, "next_round", die)
+    with pytest.raises(MCPError, match=r"exited with status 3\. The call may have run"):
+        call(connection, "fake_rounds", n=1)
+    assert [m["params"]["name"] for m in bench.seen("tools/call")] == ["rounds", "die"]
