@@ -1,7 +1,6 @@
 name: support
 description: Answers a bookshop's customers.
 # model: openai:gpt-4o         # without one, the default of the provider whose key is set
-temperature: 0.2
 max_tokens: 1024
 
 tools: [find_order, open_orders, current_time]

@@ -36,4 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             terminal.note(traceback.format_exc().rstrip())
         known = terminal.verbose or isinstance(error, (EzaiError, OSError))
         terminal.error(error if known else f"{type(error).__name__}: {error} (-v shows the traceback)")
+    finally:
+        if terminal.way_on:
+            terminal.note(f"To go on: {terminal.way_on}", "dim")
     return FAILED

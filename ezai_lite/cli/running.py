@@ -104,7 +104,7 @@ class _Driver:
             if is_durable(self.agent.store) and result.started_at is not None:
                 limit = error.limit if isinstance(error, LimitExceeded) else None
                 more = [f"--{limit.replace('_', '-')}", "MORE"] if limit in vars(self.args) and limit else []
-                self.terminal.note(f"To go on: {command(self.args, 'resume', result.run_id, *more)}", "dim")
+                self.terminal.way_on = command(self.args, "resume", result.run_id, *more)
 
 
 def _chat(driver: _Driver, files: list[Any]) -> int:
@@ -126,6 +126,7 @@ def _chat(driver: _Driver, files: list[Any]) -> int:
                 terminal.note("Stopped.")
             except EzaiError as error:
                 terminal.error(error)
+            terminal.way_on = ""  # here, the next message is the way on
             if driver.latest and driver.latest.started_at is not None:
                 spoke, files = True, []
     if spoke and is_durable(agent.store):

@@ -101,7 +101,7 @@ def init(args: Namespace, terminal: Terminal) -> None:
         "chat": command(args, "run"),
         "in a browser": command(args, "dev"),
     }
-    terminal.note(f"\nTry it{f' on {model}' if model else ''}:")
+    terminal.note(f"\nTry it{f' (on {model}; agent.yaml sets the model)' if model else ''}:")
     for what, words in steps.items():
         terminal.note(f"  {what + ':':<14}{words}")
 

@@ -25,6 +25,7 @@ class Terminal:
         self.out, self.err = sys.stdout, sys.stderr
         self.verbose = self.traces = False
         self.watching = False  # whether a run's activity is on show, and with it its failed calls
+        self.way_on = ""  # the command that goes on with a run, for after the error that ended it
         self._mid_line = False
         self._lock = threading.RLock()
         for stream in self.out, self.err:

@@ -106,7 +106,8 @@ def test_a_failed_run_is_one_error_line_and_still_json(ezai, shop, model):
     model.steps.append(error(401, "bad key"))
     failed = ezai("run", "shop", "Hi", "--json")
     assert (failed.code, json.loads(failed.out)["status"]) == (1, "failed")
-    assert [line for line in failed.err.splitlines() if "bad key" in line] == failed.err.splitlines()[-1:]
+    problem, advice = failed.err.splitlines()
+    assert ("bad key" in problem, advice.startswith("To go on: ezai resume")) == (True, True)
 
 
 def test_nothing_from_a_model_commands_the_terminal_or_hides_from_an_approver(ezai, shop, model):

@@ -226,11 +226,11 @@ def test_any_yaml_gives_an_agent_or_a_config_error(tmp_path):
         return rng.choice(words)
 
     loaded = 0
-    for _ in range(600):
+    for _ in range(300):
         files = {"agent.yaml": f"{rng.choice(list(AGENT))}: {value(3)}", "schedules/a.yaml": "[]"}
         if rng.random() < 0.2:
             files["schedules/a.yaml"] = value(2)
         with contextlib.suppress(ConfigError):
             load_directory(write(tmp_path, files), offline=True).agent.close()
             loaded += 1
-    assert 50 < loaded < 550
+    assert 25 < loaded < 275

@@ -123,9 +123,9 @@ F32 = """
 import os, sys
 
 def watch(event, args):  # modes do not stop root, so every attempt is caught here
-    writes = event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR)
+    writes = event == "open" and not isinstance(args[0], int) and args[2] & (os.O_WRONLY | os.O_RDWR)
     if writes or event in ("os.mkdir", "sqlite3.connect", "socket.connect", "socket.getaddrinfo"):
-        if not str(args[0]).startswith(LIBRARIES):  # Python's own bytecode for what is installed
+        if not (str(args[0]).startswith(LIBRARIES) and "__pycache__" in str(args[0])):  # Python's own doing
             print("attempt:", event, args)
 
 LIBRARIES = (sys.argv[1], sys.prefix, sys.base_prefix)
