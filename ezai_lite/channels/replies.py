@@ -39,6 +39,7 @@ _EVENT_FIELDS = {
     "llm_done": ("", "turn finish cost duration_s"),
     "retry": ("", "attempt delay_s"),
 }
+_PENDING_FIELDS = ("id", "name", "args", "reason", "agent", "call_id")
 _NO_STORE = (
     "the agent has no store, so this run cannot be resumed over HTTP; give it one, such as SQLiteStore"
 )
@@ -112,10 +113,7 @@ def summary(result: Result) -> Json:
         "started_at": result.started_at,
         "usage": _usage(result.usage),
         "cost": result.cost,
-        "pending": [
-            {"id": item.id, "name": item.name, "args": item.args, "reason": item.reason, "agent": item.agent}
-            for item in result.pending
-        ],
+        "pending": [{name: getattr(item, name) for name in _PENDING_FIELDS} for item in result.pending],
     }
 
 

@@ -75,6 +75,7 @@ def test_approving_by_keyboard_pays_once_and_draws_the_waterfall(page):
         say(page, "refund me")
         expect(page.get_by_role("button", name="Approve")).to_be_enabled()
         expect(page.locator(".ask pre")).to_contain_text('"amount": 40')
+        expect(page.locator(".call")).to_have_count(0)  # the question stands in for the call
         assert paid == []
         for key in "Shift+Tab", "Shift+Tab", "Enter":
             page.keyboard.press(key)

@@ -153,7 +153,7 @@ function fold(selector, key, ...children) {
 
 function callView(run, call) {
   const result = run.messages.find((message) => message.call_id === call.id);
-  if (run.pending.some((item) => item.id.replace(/#\d+$/, "") === call.id)) return null; // its question stands in for it
+  if (run.pending.some((item) => item.call_id === call.id && item.agent === run.agent)) return null; // its question stands in for it
   const tone = result ? (result.is_error ? "failed" : "done") : run.status;
   const timed = run.spans?.findLast((each) => each.attributes.call_id === call.id);
   const args = call.args ?? call.raw ?? {};
