@@ -100,7 +100,7 @@ class Policy:
 
 
 def _identify(authenticate: Authenticate, environ: Environ) -> str:
-    """Never `None`, which a store takes for anyone."""
+    """Never `None`, which would open the runs that have no user."""
     try:
         user: Any = authenticate(environ)
         if user is True:

@@ -135,3 +135,12 @@ def test_a_wrong_option_is_named_before_anything_listens(options, words):
 
 def test_numbers_may_come_as_text_and_the_token_is_not_shown():
     assert repr(HttpChannel(port="9000", token="s3cret")) == "HttpChannel(host='127.0.0.1', port=9000)"
+
+
+def test_a_token_alone_opens_no_users_run():
+    agent = refunder([], store=SQLiteStore(":memory:"))
+    path = f"/runs/{agent.run('private', user_id='ann').run_id}"
+    with served(agent, token="k") as client:
+        client.headers["Authorization"] = "Bearer k"
+        assert client.get("/runs").json() == {"runs": []}
+        assert client.get(path).status_code == client.post(path + "/resume").status_code == 404
