@@ -37,7 +37,7 @@ def url():
         yield url
 
 
-@pytest.fixture(params=["no store", "store"])
+@pytest.fixture(params=["no store", pytest.param("store", marks=pytest.mark.slow)])
 def make(request, url, tmp_path, monkeypatch):
     """Makes agents for the model's scripts."""
     monkeypatch.setenv("OPENAI_BASE_URL", url)
@@ -202,6 +202,7 @@ def test_agents_built_and_closed_leak_nothing(make):
     assert_nothing_leaks(run)
 
 
+@pytest.mark.slow
 def test_stores_opened_and_closed_leak_nothing(url, tmp_path):
     users = itertools.count()
 

@@ -5,7 +5,7 @@ from .report import figure
 from .venvs import BY_HAND, OURS
 
 PANELS = [("cold", "process_s"), ("cold", "peak_bytes"), ("short", "cpu_s"), ("stream", "cpu_s")]
-WIDTH, HEIGHT, LABEL, BAR, LINE = 370, 100, 108, 180, 20  # of one panel, in pixels
+WIDTH, HEIGHT, LABEL, BAR, LINE = 370, 100, 108, 164, 20  # of one panel, in pixels
 INK, ACCENT = "#757e89", "#2a7de1"
 
 

@@ -9,7 +9,8 @@ class Meter:
 
     def __init__(self, mode):
         self.mode = mode
-        self.profiler = __import__("cProfile").Profile() if mode == "profile" else None
+        # By CPU, as the figures are: waiting for the model or for a core would drown all else.
+        self.profiler = __import__("cProfile").Profile(time.process_time) if mode == "profile" else None
 
     def once(self, job):
         """A job has `run()`, and `check(outcome)`, which raises if that is wrong."""

@@ -14,8 +14,7 @@ from ezai_lite.testing import ScriptedProvider, call
 
 RUN_MESSAGES = 20  # a question, a reply with 17 calls, their results and the answer
 SUMMARY_EVERY = 5  # runs
-# The summary, the rest of its run (all but the question), and the runs since.
-SINCE_SUMMARY = 1 + (RUN_MESSAGES - 1) + (SUMMARY_EVERY - 1) * RUN_MESSAGES
+SINCE_SUMMARY = 1 + SUMMARY_EVERY * RUN_MESSAGES  # a run compacts before its first reply
 
 
 class Counting(SQLiteStore):
