@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..channels.channel import interruptible
 from ..core.errors import ConfigError
+from ..core.ids import ANYONE
 from ..loader import Directory, load_directory, open_store
 from ..tracing import LogTracer, format_spans
 from .arguments import UsageError, program
@@ -72,12 +73,17 @@ def store_of(loaded: Directory) -> Store:
     return loaded.agent.store
 
 
+def whose(args: Namespace) -> str | None:
+    """Whose runs to look at. Without --user, whoever is at the terminal sees them all."""
+    user: str | None = ANYONE if args.user is None else args.user
+    return user
+
+
 def find_run(store: Store, args: Namespace) -> Result:
-    if result := store.result(args.run_id, user_id=args.user):
+    if result := store.result(args.run_id, user_id=whose(args)):
         return result
-    found = [
-        each for each in store.runs(user_id=args.user, limit=RECENT) if each.run_id.startswith(args.run_id)
-    ]
+    recent = store.runs(user_id=whose(args), limit=RECENT)
+    found = [each for each in recent if each.run_id.startswith(args.run_id)]
     if len(found) > 1:
         raise UsageError(f"{len(found)} runs begin with {args.run_id!r}; give more of the id")
     if not found:

@@ -15,7 +15,7 @@ from ..core.result import Result
 from ..models import catalog
 from ..tracing import format_spans
 from .arguments import FAILED
-from .opening import find_run, opened, store_of
+from .opening import find_run, opened, store_of, whose
 from .terminal import Terminal, brief
 from .watching import as_json, describe, dollars, explain_pause, spend
 
@@ -75,7 +75,7 @@ def runs(args: Namespace, terminal: Terminal) -> None:
             if result.pending:
                 explain_pause(result, store, args, terminal)
             return
-        only = {"user_id": args.user, "session_id": args.session, "limit": args.limit}
+        only = {"user_id": whose(args), "session_id": args.session, "limit": args.limit}
         # Looking must not create a SQLite file, least of all one whose name was mistyped.
         found = store.runs(args.status, **only) if os.path.exists(getattr(store, "path", ".")) else []
     if args.json:

@@ -42,13 +42,14 @@ def run(args: Namespace, terminal: Terminal) -> int:
 def resume(args: Namespace, terminal: Terminal) -> int:
     with opened(args, terminal) as loaded:
         driver = _Driver(loaded.agent, args, terminal)
-        run_id = find_run(store_of(loaded), args).run_id
+        found = find_run(store_of(loaded), args)
+        driver.options["user_id"] = found.user_id
         verdicts = {
             "approve": args.approve,
             "retry": args.retry,
             "deny": dict.fromkeys(args.deny, args.reason),
         }
-        return driver.finish(loaded.agent.resume_stream(run_id, **verdicts, **driver.options))
+        return driver.finish(loaded.agent.resume_stream(found, **verdicts, **driver.options))
 
 
 class _Driver:

@@ -45,7 +45,7 @@ class Reservation:
         with self.run.tree.lock:
             self.run.tree.in_flight.remove(self)
             if not self.sent:
-                self.run.unsaved += self.settle()  # the run's next commit takes it along
+                self.run.unsaved += self.settle()
 
     def settle(self) -> list[Record]:
         """What to journal once the call's price is known, or known to be nothing."""

@@ -8,6 +8,7 @@ from ..core.completion import Completion, Delta, Request
 from ..core.errors import ConfigError, ProviderError
 from ..core.events import Event, ReasoningDelta, Retry, TextDelta
 from ..core.records import Record
+from ..core.usage import Usage
 from .budget import Reservation
 
 
@@ -18,7 +19,7 @@ class Purchase(Reservation):
     shown = False  # whether any of the reply's text has been streamed
 
     def send(self, request: Request, *, stream: bool) -> Generator[Event, None, Completion]:
-        run = self.run
+        run, completion = self.run, None
         request = request._replace(
             deadline=run.stop.deadline, cancel=run.stop if run.watched else None, on_retry=self._on_retry
         )
@@ -32,6 +33,12 @@ class Purchase(Reservation):
         except (ProviderError, ConfigError) as error:
             self.sent = isinstance(error, ProviderError) and error.billed
             raise
+        finally:
+            if (
+                self.sent and completion is None and not run.model.priced
+            ):  # even a lost reply's cost is unknown
+                with run.tree.lock:
+                    run.unsaved.append({"type": "spend", "usage": Usage(), "cost": None, "turn": 0})
         model = completion.model or run.model
         cost = (
             model.cost(completion.usage)

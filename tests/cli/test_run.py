@@ -75,6 +75,14 @@ def test_a_pause_gives_the_command_that_resumes_it_once(ezai, shop, model):
     assert [request.json["model"] for request in model.requests] == ["gpt-4.1"] * 2
 
 
+def test_the_operator_sees_and_resumes_any_users_run(ezai, shop, model):
+    model.steps += [REFUND, chat("Refunded.")]
+    paused = json.loads(ezai("run", "shop", "Refund", "--store", "a.db", "--user", "ada", "--json").out)
+    assert paused["run_id"] in ezai("runs", "shop", "--store", "a.db").out
+    resume = ["resume", "shop", paused["run_id"], "--store", "a.db", "--approve", paused["pending"][0]["id"]]
+    assert (ezai(*resume, "--user", "bob").code, ezai(*resume).out) == (1, "Refunded.\n")
+
+
 def test_a_denial_reaches_the_model_with_its_reason(ezai, shop, model):
     model.steps += [REFUND, chat("Sorry.")]
     paused = json.loads(ezai("run", "shop", "Refund A200", "--json").out)

@@ -96,6 +96,7 @@ def test_leaving_a_stream_closes_the_connection_and_cancels_the_run():
         assert server.requests[0].left.wait(30)
     assert kinds(heard).count("run_done") == 1
     assert isinstance(heard[-1].error, Cancelled) and heard[-1].result.status == "stopped"
+    assert heard[-1].result.cost is None
 
 
 def test_retries_appear_in_the_stream_before_the_text():
