@@ -85,5 +85,5 @@ def _write_zip(path: str, contents: dict[str, bytes]) -> None:
     with zipfile.ZipFile(path, "x") as archive:
         for name in sorted(contents):
             info = zipfile.ZipInfo(name)
-            info.external_attr = 0o100644 << 16
+            info.create_system, info.external_attr = 3, 0o100644 << 16  # Unix modes, from Windows too
             archive.writestr(info, contents[name], zipfile.ZIP_DEFLATED)

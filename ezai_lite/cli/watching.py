@@ -9,11 +9,11 @@ from collections.abc import Generator
 from contextlib import closing, suppress
 from typing import Any
 
+from ..channels.replies import summary
 from ..core.events import Event
 from ..core.result import Result
 from ..core.state import Pending
 from ..memory.store import Store
-from ..schema import to_json
 from .opening import GET_A_STORE, command, is_durable
 from .terminal import Terminal, brief, exact
 
@@ -68,11 +68,10 @@ def spend(result: Result) -> str:
 
 
 def as_json(result: Result) -> dict[str, Any]:
-    same = ("run_id", "status", "agent", "session_id", "user_id", "trigger", "started_at", "input", "text")
+    """What a served agent tells a client, and what only its operator sees."""
     return {
-        **{key: getattr(result, key) for key in (*same, "error", "cost")},
-        "output": to_json(result.output),
-        "usage": {**result.usage._asdict(), "total": result.usage.total},
+        **summary(result),
+        **{key: getattr(result, key) for key in ("user_id", "trigger", "text", "error")},
         **{key: [each._asdict() for each in getattr(result, key)] for key in ("calls", "pending", "spans")},
     }
 
@@ -98,12 +97,23 @@ def ask(pending: list[Pending], terminal: Terminal) -> dict[str, Any]:
     return verdicts
 
 
-def _answer(question: str, terminal: Terminal) -> tuple[str, str]:
-    with suppress(ImportError):
-        import termios
+def _drop_typed_keys() -> None:
+    """Keys typed before a question are no answer to it."""
+    if sys.platform == "win32":
+        import msvcrt
 
-        with suppress(termios.error, OSError):  # keys typed before the question are no answer to it
-            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        while msvcrt.kbhit():
+            msvcrt.getwch()
+    else:
+        with suppress(ImportError):
+            import termios
+
+            with suppress(termios.error, OSError):
+                termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
+
+def _answer(question: str, terminal: Terminal) -> tuple[str, str]:
+    _drop_typed_keys()
     with suppress(KeyboardInterrupt):
         while True:
             terminal.note(question, end="")

@@ -21,7 +21,10 @@ def current_time(timezone: str = "UTC") -> str:
         # Windows has no zone database until `tzdata` is installed, and UTC needs none.
         zone = datetime.timezone.utc if timezone.upper() in ("UTC", "") else zoneinfo.ZoneInfo(timezone)
     except (KeyError, ValueError, OSError):
-        raise ToolError(f"no time zone {timezone!r:.80}; use UTC or an IANA name like Europe/Paris") from None
+        remedy = "use UTC or an IANA name like Europe/Paris"
+        if not zoneinfo.available_timezones():
+            remedy = "use UTC, since this system has no zone database (the tzdata package is one)"
+        raise ToolError(f"no time zone {timezone!r:.80}; {remedy}") from None
     return datetime.datetime.now(zone).isoformat(timespec="seconds")
 
 
