@@ -29,15 +29,8 @@ if TYPE_CHECKING:
 
 POLL_S = 0.2
 MAX_WATCHED = 5000
-WATCHED = (
-    ".py",
-    ".yaml",
-    ".yml",
-    ".md",
-    ".json",
-    ".txt",
-    ".env",
-)  # not a store's files, which every run changes
+# Not a store's files, which every run changes.
+WATCHED = (".py", ".yaml", ".yml", ".md", ".markdown", ".json", ".txt", ".env")
 
 
 class Loaded(Protocol):

@@ -109,3 +109,8 @@ def test_a_missing_folder_and_an_open_address_are_refused(tmp_path):
     stopped.set()
     with pytest.raises(ConfigError, match="needs a token"):
         serve_dev(tmp_path, lambda: loaded(scripted()), host="0.0.0.0", stop=stopped)
+
+
+def test_a_file_with_the_long_ending_that_the_loader_reads_is_watched(tmp_path):
+    with developing(tmp_path, lambda: loaded(scripted())) as client:
+        assert edit(client, tmp_path / "instructions.markdown", "Be brief.")["loads"] == 2
