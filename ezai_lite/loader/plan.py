@@ -88,9 +88,7 @@ class Planner:
         if parent is None:
             self._choose_store(folder, config, keywords)
         else:
-            for name in ("schedules", "channels"):
-                if (unused := folder.folder(name)).names:
-                    self.faults.warn(unused.path, f"only the top agent's {name} are used")
+            self._warn_of_top_only(folder, config)
         servers = parts.servers(config, folder.path, self.faults)
         return Plan(folder, config, code, keywords, servers, self._subagents(folder, config, line, toolbox))
 
@@ -118,6 +116,13 @@ class Planner:
                 keywords["store"] = store = parts.open_store(entry.value, folder.path)
                 keywords["resources"].append(store)
                 self.opened.callback(store.close)
+
+    def _warn_of_top_only(self, folder: Folder, config: Entry) -> None:
+        if store := config.value.get("store"):
+            self.faults.warn(store.where, "only the top agent's store is used")
+        for name in ("schedules", "channels"):
+            if (unused := folder.folder(name)).names:
+                self.faults.warn(unused.path, f"only the top agent's {name} are used")
 
     def _skills(self, folder: Folder, config: Entry) -> list[Skill]:
         skills: list[Skill] = []

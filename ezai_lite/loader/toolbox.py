@@ -47,8 +47,9 @@ class Toolbox:
         known = {**self.known, **self.given}
         listed = _names(config.items("tools")) if "tools" in config.value else dict.fromkeys(self.own, "")
         chosen = {name: as_tool(known[name]) for name in listed if name in known}
-        for name in listed.keys() - chosen.keys():
-            self._missing(name, listed[name], f"no tool {name!r:.80}", known)
+        for name, where in listed.items():
+            if name not in chosen:
+                self._missing(name, where, f"no tool {name!r:.80}", known)
         for name, where in _names(config.items("needs_approval")).items():
             if name in chosen:
                 chosen[name] = chosen[name].replace(needs_approval=True)

@@ -130,6 +130,17 @@ def test_two_spellings_of_one_file_are_refused(tmp_path):
     assert line == "agent.yml: agent.yaml is here too; keep one of them"
 
 
+def test_a_subagents_store_gets_a_warning_since_it_is_not_used(tmp_path, caplog):
+    load(write(tmp_path, {"agent.yaml": "", "subagents/a/agent.yaml": "name: a\nstore: a.db"}))
+    assert "agent.yaml:2: only the top agent's store is used" in caplog.text
+
+
+def test_faults_on_one_line_come_in_the_order_they_were_written(tmp_path):
+    wrong = [f"tool_{letter}" for letter in "hgfedcba"]
+    lines = faults(tmp_path, {"agent.yaml": f"tools: [{', '.join(wrong)}]"})
+    assert [line.split("'")[1] for line in lines] == wrong
+
+
 def test_what_is_not_used_gets_a_warning(tmp_path, caplog):
     files = {"agent.yaml": "model: opnai:gpt-4o", "tool/a.py": "", "subagents/a/agent.yaml": ""}
     load(write(tmp_path, {**files, "subagents/a/schedules/b.yaml": ""}), tools=[faults])
