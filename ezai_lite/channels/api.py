@@ -15,7 +15,7 @@ from ..core.result import Result
 from .completions import Completions, model_card, read_completion
 from .jobs import DECISIONS, Job, began_with, find_run, read_job, store_of
 from .policy import Policy, whole_number
-from .replies import Replies, explain, summary
+from .replies import Replies, begun_run, explain, summary
 from .web import Json, Rejected, Request, Response, field
 
 if TYPE_CHECKING:
@@ -69,8 +69,8 @@ class Api:
         return "GET", partial(self._read, run_id=run_id)
 
     def _failed(self, error: BaseException, replies: Replies) -> Response:
-        failure, result = explain(error, self.policy.details), getattr(error, "result", None)
-        if not isinstance(result, Result) or result.started_at is None:
+        failure, result = explain(error, self.policy.details), begun_run(error)
+        if result is None:
             headers = error.headers if isinstance(error, Rejected) else {}
             return Response(replies.failed(failure, None), failure.status, headers)
         # OpenAI's clients would send the request again, and so run its tools again.

@@ -12,9 +12,11 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from ..core.content import File
+from ..core.errors import GuardrailTripped
 from ..core.events import Event
 from ..core.messages import Message
 from ..core.result import Result
+from ..runtime.guard import guard
 from .jobs import Job, read_parts
 from .replies import Failure, Replies, summary
 from .web import Json, Rejected, field, frame
@@ -62,14 +64,10 @@ def _screened(agent: Agent, part: str | File) -> str | File:
     """
     if isinstance(part, File):
         return part
-    for guardrail in agent.guardrails:
-        try:
-            verdict = guardrail(part)
-        except Exception:
-            return ""
-        if verdict is not None:
-            part = verdict if isinstance(verdict, str) else ""
-    return part
+    try:
+        return guard(agent.guardrails, "input", part, lambda *_, **__: None)
+    except GuardrailTripped:
+        return ""
 
 
 class Completions(Replies):

@@ -14,7 +14,6 @@ from ..core.events import Event
 from ..core.log import log
 from ..core.messages import Message
 from ..core.result import Result, state_of
-from ..core.usage import Usage
 from ..schema import to_json
 from .web import Json, Rejected, frame
 
@@ -70,6 +69,12 @@ def explain(error: BaseException, details: bool) -> Failure:
     return Failure(status, str(error) if details and is_ours else words)
 
 
+def begun_run(error: BaseException) -> Result | None:
+    """The run that `error` ended, unless it was refused before anything was recorded."""
+    result = getattr(error, "result", None)
+    return result if isinstance(result, Result) and result.started_at is not None else None
+
+
 class Replies:
     """The replies of `/chat` and `/runs`. `durable` says whether a later request can resume a run."""
 
@@ -111,14 +116,10 @@ def summary(result: Result) -> Json:
         "agent": result.agent,
         "input": result.input,
         "started_at": result.started_at,
-        "usage": _usage(result.usage),
+        "usage": {**result.usage._asdict(), "total": result.usage.total},
         "cost": result.cost,
         "pending": [{name: getattr(item, name) for name in _PENDING_FIELDS} for item in result.pending],
     }
-
-
-def _usage(usage: Usage) -> Json:
-    return {**usage._asdict(), "total": usage.total}
 
 
 def _message(message: Message) -> Json:

@@ -22,7 +22,7 @@ from ..runtime.limits import Limits
 from .api import Api
 from .jobs import DECISIONS, Job, read_decisions, read_job
 from .policy import Authenticate, Policy
-from .replies import Replies, explain
+from .replies import Replies, begun_run, explain
 from .web import Environ, Json, Rejected, Request, field
 
 if TYPE_CHECKING:
@@ -106,8 +106,7 @@ def _direct(api: Api, request: Invocation) -> Json:
         result = api.run(_direct_job(api.agent, request.environ), request)
         reply = replies.whole(result)
     except Exception as error:
-        if isinstance(ended := getattr(error, "result", None), Result) and ended.started_at is not None:
-            result = ended
+        result = begun_run(error) or result
         reply = replies.failed(explain(error, details=True), result)
     if result and result.status != "done" and api.agent.store is None:
         reply["saved"] = result.to_dict()

@@ -34,12 +34,6 @@ class Node(NamedTuple):
     line: int
     text: str = ""
 
-    def plain(self) -> Any:
-        """Ordinary dicts and lists. Keys are text, and the last of a repeated key wins."""
-        if self.kind == "map":
-            return {key.text: value.plain() for key, value in self.value}
-        return [item.plain() for item in self.value] if self.kind == "list" else self.value
-
 
 def parse_yaml(text: str, origin: str, first_line: int = 1) -> Node:
     """The one document in `text`; an empty one is the scalar None. Errors begin with `origin:line:`."""

@@ -14,15 +14,15 @@ if TYPE_CHECKING:
     from .hooks import Recorder, Tee
     from .logs import LogTracer
     from .otel import OTelTracer
+else:
+    __getattr__ = lazy_exports(
+        __name__,
+        {
+            ".console": "ConsoleTracer format_spans plain",
+            ".hooks": "Recorder Tee",
+            ".logs": "LogTracer",
+            ".otel": "OTelTracer",
+        },
+    )
 
 __all__ = ["ConsoleTracer", "LogTracer", "OTelTracer", "Recorder", "Tee", "format_spans", "plain"]
-
-__getattr__ = lazy_exports(
-    __name__,
-    {
-        ".console": "ConsoleTracer format_spans plain",
-        ".hooks": "Recorder Tee",
-        ".logs": "LogTracer",
-        ".otel": "OTelTracer",
-    },
-)

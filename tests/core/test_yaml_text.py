@@ -13,6 +13,12 @@ def read(text):
     return parse_yaml(text, "a.yaml")
 
 
+def plain(node):
+    if node.kind == "map":
+        return {key.text: plain(value) for key, value in node.value}
+    return [plain(item) for item in node.value] if node.kind == "list" else node.value
+
+
 def test_every_key_and_value_has_its_line_and_repeats_are_kept():
     root = read("# note\nname: a\ntools:\n  - x\n  - y\nname: b\n")
     assert [(key.text, key.line) for key, _ in root.value] == [("name", 2), ("tools", 3), ("name", 6)]
@@ -48,13 +54,13 @@ def test_a_scalar_has_its_meaning_and_its_spelling(text, value):
     ],
 )
 def test_documents_as_people_save_them(text, value):
-    assert read(text).plain() == value
+    assert plain(read(text)) == value
 
 
 def test_merged_keys_give_way_and_are_no_repeats():
     text = "a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {x: 3, <<: [*a, *b]}"
     root = read(text)
-    assert root.plain() == yaml.safe_load(text)
+    assert plain(root) == yaml.safe_load(text)
     assert len(root.value[2][1].value) == 3
 
 
@@ -115,7 +121,7 @@ data = st.recursive(
 
 @given(data, st.booleans())
 def test_what_pyyaml_writes_is_read_back(value, flow):
-    assert read(yaml.safe_dump(value, default_flow_style=flow)).plain() == value
+    assert plain(read(yaml.safe_dump(value, default_flow_style=flow))) == value
 
 
 PIECES = [*"[]{},'\"\n\t\\|>?#%!\x00", ": ", "- ", "  ", "a", "1", "&a ", "*a", "<<", "---", "!!str ", "\\U"]
@@ -125,6 +131,6 @@ PIECES = [*"[]{},'\"\n\t\\|>?#%!\x00", ": ", "- ", "  ", "a", "1", "&a ", "*a", 
 @given(st.lists(st.sampled_from(PIECES)).map("".join))
 def test_any_text_is_data_or_a_config_error(text):
     try:
-        read(text).plain()
+        plain(read(text))
     except ConfigError as error:
         assert str(error).startswith("a.yaml:")
