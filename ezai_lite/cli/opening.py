@@ -27,7 +27,7 @@ GET_A_STORE = "add `store: agent.db` to agent.yaml, or pass --store agent.db"
 RECENT = 1000  # runs that the start of an id is looked for among
 
 
-def load_with_flags(args: Namespace, terminal: Terminal, store: Store | None = None, **how: Any) -> Directory:
+def load_with_flags(args: Namespace, terminal: Terminal, **how: Any) -> Directory:
     """Closing the agent closes the store that `--store` named, too."""
 
     def trace(event: Event) -> None:
@@ -40,7 +40,7 @@ def load_with_flags(args: Namespace, terminal: Terminal, store: Store | None = N
         loaded = load_directory(
             args.directory,
             model=flags.get("model"),
-            store=named or store,
+            store=named,
             allowed_hosts=flags.get("allow_host") or None,
             cache_dir=flags.get("cache_dir"),
             **how,
@@ -79,10 +79,15 @@ def whose(args: Namespace) -> str | None:
     return user
 
 
+def exists(store: Store) -> bool:
+    """Looking must not create a SQLite file, least of all one whose name was mistyped."""
+    return os.path.exists(getattr(store, "path", "."))
+
+
 def find_run(store: Store, args: Namespace) -> Result:
-    if result := store.result(args.run_id, user_id=whose(args)):
+    if exists(store) and (result := store.result(args.run_id, user_id=whose(args))):
         return result
-    recent = store.runs(user_id=whose(args), limit=RECENT)
+    recent = store.runs(user_id=whose(args), limit=RECENT) if exists(store) else []
     found = [each for each in recent if each.run_id.startswith(args.run_id)]
     if len(found) > 1:
         raise UsageError(f"{len(found)} runs begin with {args.run_id!r}; give more of the id")

@@ -15,7 +15,7 @@ from ..core.result import Result
 from ..models import catalog
 from ..tracing import format_spans
 from .arguments import FAILED
-from .opening import find_run, opened, store_of, whose
+from .opening import exists, find_run, opened, store_of, whose
 from .terminal import Terminal, brief
 from .watching import as_json, describe, dollars, explain_pause, spend
 
@@ -76,8 +76,7 @@ def runs(args: Namespace, terminal: Terminal) -> None:
                 explain_pause(result, store, args, terminal)
             return
         only = {"user_id": whose(args), "session_id": args.session, "limit": args.limit}
-        # Looking must not create a SQLite file, least of all one whose name was mistyped.
-        found = store.runs(args.status, **only) if os.path.exists(getattr(store, "path", ".")) else []
+        found = store.runs(args.status, **only) if exists(store) else []
     if args.json:
         terminal.show_json([as_json(result) for result in found])
     elif found:

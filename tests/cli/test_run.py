@@ -83,6 +83,12 @@ def test_the_operator_sees_and_resumes_any_users_run(ezai, shop, model):
     assert (ezai(*resume, "--user", "bob").code, ezai(*resume).out) == (1, "Refunded.\n")
 
 
+@pytest.mark.parametrize("words", [["runs", "shop"], ["runs", "shop", "abc"], ["resume", "shop", "abc"]])
+def test_looking_in_a_mistyped_store_creates_nothing(ezai, shop, tmp_path, words):
+    assert "no run" in ezai(*words, "--store", "typo/agent.db").err.lower()
+    assert not (tmp_path / "typo").exists()
+
+
 def test_a_denial_reaches_the_model_with_its_reason(ezai, shop, model):
     model.steps += [REFUND, chat("Sorry.")]
     paused = json.loads(ezai("run", "shop", "Refund A200", "--json").out)
