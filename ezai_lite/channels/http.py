@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import ConfigError
@@ -35,6 +35,8 @@ class HttpChannel:
         allowed_hosts: Iterable[str] | None = None,
         **options: Any,
     ) -> None:
+        if isinstance(allowed_hosts, Iterator):
+            allowed_hosts = list(allowed_hosts)  # `replace` reads it again
         options.update(
             token=token, max_body_bytes=max_body_bytes, max_runs=max_runs, allowed_hosts=allowed_hosts
         )

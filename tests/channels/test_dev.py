@@ -111,6 +111,13 @@ def test_a_missing_folder_and_an_open_address_are_refused(tmp_path):
         serve_dev(tmp_path, lambda: loaded(scripted()), host="0.0.0.0", stop=stopped)
 
 
+def test_the_directorys_allowed_hosts_hold_when_they_came_from_an_iterator(tmp_path):
+    channel = HttpChannel(allowed_hosts=map(str.strip, ["agent.example "]))
+    with developing(tmp_path, lambda: loaded(scripted(), channel)) as client:
+        assert client.get("/about", headers={"Host": "agent.example"}).ok
+        assert client.get("/about", headers={"Host": "other.example"}).status_code == 403
+
+
 def test_a_file_with_the_long_ending_that_the_loader_reads_is_watched(tmp_path):
     with developing(tmp_path, lambda: loaded(scripted())) as client:
         assert edit(client, tmp_path / "instructions.markdown", "Be brief.")["loads"] == 2
