@@ -43,7 +43,8 @@ class Request(NamedTuple):
     """One call to a model. Instructions are a leading system message.
 
     `deadline` is a `time.monotonic()` value. `on_retry(error, delay_s)` is called before each further
-    attempt, and may raise to prevent it.
+    attempt, and may raise to prevent it. `memo` is the provider's to keep work in, from one request of a
+    conversation to the next.
     """
 
     model: str | Model
@@ -54,6 +55,7 @@ class Request(NamedTuple):
     deadline: float | None = None
     cancel: Flag | None = None
     on_retry: Callable[[ProviderError, float], None] | None = None
+    memo: dict[Any, Any] | None = None
 
 
 class Delta(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from .content import Content, File, to_parts
@@ -29,7 +30,7 @@ class Message:
     """
 
     _FIELDS = ("tool_calls", "call_id", "name", "is_error", "reasoning", "state", "summary", "tokens")
-    __slots__ = ("role", "content", *_FIELDS, "cache")
+    __slots__ = ("role", "content", *_FIELDS)
 
     def __init__(
         self,
@@ -57,7 +58,6 @@ class Message:
         self.state = state
         self.summary = summary
         self.tokens = tokens
-        self.cache: dict[Any, Any] = {}  # what others derive from this message, such as its wire form
 
     @classmethod
     def system(cls, content: Content) -> Message:
@@ -84,10 +84,12 @@ class Message:
         return [part for part in self.content if isinstance(part, File)]
 
     def replace(self, **changes: Any) -> Message:
-        return Message(**{**{key: getattr(self, key) for key in self.__slots__[:-1]}, **changes})
+        return Message(**dict(zip(self.__slots__, _all_fields(self)), **changes))
 
     def resolved(self) -> Message:
         """This message with every path and Lazy read, leaving text and Files that hold bytes or a URL."""
+        if len(self.content) == 1 and isinstance(self.content[0], str):
+            return self
         parts = tuple([part if isinstance(part, str) else part.resolve() for part in self.content])
         return self if parts == self.content else self.replace(content=parts)
 
@@ -118,9 +120,12 @@ class Message:
             raise ConfigError(f"this is not what Message.to_dict wrote: {error!r}") from error
 
     def __eq__(self, other: object) -> bool:
-        same = self.__slots__[:-2]  # `tokens` and `cache` are bookkeeping
-        return isinstance(other, Message) and all(getattr(self, k) == getattr(other, k) for k in same)
+        # All but `tokens`, which is bookkeeping.
+        return isinstance(other, Message) and _all_fields(self)[:-1] == _all_fields(other)[:-1]
 
     def __repr__(self) -> str:
         shown = "".join(f", {k}={getattr(self, k)!r}" for k in self._FIELDS[:4] if getattr(self, k))
         return f"Message({self.role!r}, {list(self.content)!r}{shown})"
+
+
+_all_fields = attrgetter(*Message.__slots__)

@@ -18,7 +18,7 @@ import urllib3
 from ..core.errors import EzaiError, MCPError
 from ..core.stop import Stop
 from ..transport.adapter import Session
-from ..transport.client import LINGER_S, MAX_ERROR_BYTES, _blocks
+from ..transport.client import LINGER_S, MAX_ERROR_BYTES, blocks_of
 from ..transport.sse import Events
 from ..transport.watch import watched
 from .config import Http
@@ -87,11 +87,6 @@ class HttpLink:
         if was_alive and self._session_id:
             with suppress(EzaiError), self._send("DELETE", None, {}, Stop().within(FAREWELL_S)):
                 pass
-        # urllib3 leaves idle sockets to the collector, so an error that is still held would keep them open.
-        adapters: Any = self._pool.adapters.values()
-        for each in adapters:
-            for manager in (each.poolmanager, *each.proxy_manager.values()):
-                manager.pools.dispose_func = lambda pool: pool.close()
         self._pool.close()
 
     def disown(self) -> None:
@@ -171,7 +166,7 @@ class HttpLink:
             ) as response:
                 yield response
                 size = 0
-                for block in _blocks(response):
+                for block in blocks_of(response):
                     size += len(block)
                     if size > MAX_MESSAGE_BYTES:
                         raise MCPError(f"sent an answer over the limit of {MAX_MESSAGE_BYTES:,} bytes")

@@ -7,20 +7,21 @@ import re
 from typing import Any, ClassVar
 
 from ..core.completion import Completion, Request, ToolSpec
+from ..core.content import File
 from ..core.errors import ProviderError
 from ..core.messages import Message, ToolCall
 from ..core.usage import add_costs
 from ..models import Model
 from .base import HTTPProvider, Replying
 from .codec import JSON, Codec, declared, instructions, laid_out, short_id, to_json
-from .history import READY
-from .quirks import THINKING_TOKENS
+from .quirks import MEDIA_TYPES, THINKING_TOKENS
 from .reply import Reply, Reported, decoder, failed
 
 API_VERSION = "2023-06-01"  # the later one refuses sampling parameters on every model
 DEFAULT_MAX_TOKENS = 16_384
 MIN_THINKING_TOKENS = 1024
 MAX_UNIONS = 16
+MAX_OPTIONAL = 24
 MAX_PAUSES = 10
 
 _THOUGHTS = ("thinking", "redacted_thinking")
@@ -41,7 +42,7 @@ class MessagesReply(Reply):
     def read(self, body: Any) -> None:
         if body.get("error"):
             raise Reported
-        for index, block in enumerate(body["content"]):
+        for index, block in enumerate(body["content"] or ()):
             self._open(index, block)
         self.model_id = body.get("model")
         self._update(body, body.get("usage"))
@@ -68,7 +69,8 @@ class MessagesReply(Reply):
                 self.keep({}, len(joined))
             elif block["type"] == "tool_use":
                 self.call(block.get("id"), block.get("name"), joined if pieces else block.get("input"))
-                self.keep({}, "call")
+                hosted = (block.get("caller") or {}).get("tool_id")  # a hosted tool's code made the call
+                self.keep({"caller": block["caller"]} if hosted else {}, "call")
             elif block["type"] == "thinking":
                 self.keep({**block, "thinking": joined})
             else:
@@ -92,6 +94,8 @@ class MessagesReply(Reply):
             pieces.append(delta["partial_json"])
         elif kind == "signature_delta":
             block["signature"] = (block.get("signature") or "") + delta["signature"]
+        elif kind == "compaction_delta":
+            block.update(delta, type=block["type"])
 
     def _update(self, ending: JSON, usage: JSON | None) -> None:
         if reason := ending.get("stop_reason"):
@@ -164,7 +168,7 @@ class Messages(Codec):
         for part, filling in laid_out(message, state):
             if isinstance(filling, ToolCall):
                 call = {"id": _id(filling.id), "name": filling.name, "input": filling.args or {}}
-                blocks.append({"type": "tool_use", **call})
+                blocks.append({"type": "tool_use", **call, **part})
             elif filling is not None:
                 blocks += [_block(filling)] if filling.strip() else []
             elif part["type"] != "thinking" or part.get("signature") or not self.official:
@@ -175,6 +179,9 @@ class Messages(Codec):
 
     def tool(self, spec: ToolSpec) -> JSON:
         return declared(spec, "input_schema")
+
+    def takes(self, file: File) -> bool:
+        return file.media_type in MEDIA_TYPES
 
     def binds(self, model: Model) -> bool:
         return super().binds(model) or not model.capabilities  # an unknown model is most likely a new one
@@ -214,10 +221,10 @@ def _block(part: Any) -> JSON:
 
 def _grammar(schema: JSON) -> JSON | None:
     """The schema as Anthropic can enforce it: closed, without cycles, and with few unions."""
-    from .schemas import inlined, strict
+    from .schemas import FORMATS, inlined, strict
 
     flat, whole = inlined(schema)
-    closed = strict(flat) if whole else None
+    closed = strict(flat, (*FORMATS, "uri"), MAX_OPTIONAL) if whole else None
     unions = len(re.findall(r'"(anyOf|type)":\[', to_json(closed)))
     return closed if unions <= MAX_UNIONS else None
 
@@ -242,9 +249,13 @@ class Anthropic(HTTPProvider):
         for _ in range(MAX_PAUSES):
             if whole.finish != "pause_turn":
                 break
-            if whole.message.state:
-                whole.message.cache[READY] = []  # it is worth sending even without text
-            onward = request._replace(messages=[*request.messages, whole.message])
+            if request.on_retry:  # a budget pays for each request, or forbids it
+                pause = ProviderError("a hosted tool paused the turn", code="pause_turn", billed=True)
+                request.on_retry(pause, 0)
+            paused = whole.message.replace(
+                state=whole.message.state and {**whole.message.state, "paused": True}
+            )
+            onward = request._replace(messages=[*request.messages, paused])
             try:
                 whole = _joined(whole, (yield from super()._reply(onward, stream)))
             except ProviderError as error:

@@ -1,13 +1,11 @@
 """A provider is a codec over the transport; this joins the two, for whole and streamed replies alike.
 
-An attempt is repeated only while nothing of it has reached the caller. A stream counts as whole only if it
-had a finish reason or an end marker.
+An attempt is repeated only while nothing of it has reached the caller.
 """
 
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
@@ -24,7 +22,7 @@ from ..core.stop import Stop
 from ..core.usage import Usage
 from ..core.version import __version__
 from ..models import Model
-from ..transport.client import Blocks, Transport
+from ..transport.client import Transport
 from .choice import VENDORS, priced
 from .codec import Codec, Encoded, to_bytes
 from .reply import GARBLED, Reply, Reported, decoder
@@ -207,7 +205,9 @@ class HTTPProvider:
         try:
             # Some servers stream when not asked to, and some do not when asked.
             if "event-stream" in kind or "ndjson" in kind or (stream and "json" not in kind):
-                yield from self._follow(blocks, reply, stream)
+                from .streaming import follow
+
+                yield from follow(self._transport, blocks, reply, stream)
                 self._transport.linger(response, blocks, stop)
             else:
                 reply.source = self._transport.read(blocks)
@@ -220,48 +220,6 @@ class HTTPProvider:
         if stream:
             yield from reply.deltas[reply.shown :]
         return result
-
-    def _follow(self, blocks: Blocks, reply: Reply, show: bool) -> Iterator[Delta]:
-        """Feed a stream to `reply`. This loop runs once a chunk, so it calls as little as it can."""
-        from ..transport.sse import Events, Lines
-
-        parser, deltas, parse = Lines() if reply.lines else Events(), reply.deltas, decoder.raw_decode
-        quiet_since = 0.0
-        while not reply.ended:
-            try:
-                block = next(blocks, None)
-            except ProviderError:
-                if reply.finish:  # only the marker, and perhaps the usage, is lost
-                    return
-                raise
-            events = parser.close() if block is None else parser.feed(block)
-            if not events:
-                quiet_since = quiet_since or time.monotonic()
-                self._transport.check_progress(quiet_since)
-            for name, reply.source in events:
-                quiet_since = 0.0
-                data = reply.source.lstrip()
-                if name == "error":
-                    raise Reported
-                if data[:1] == "{":
-                    event, end = parse(data)
-                    if end < len(data) and data[end:].strip():
-                        raise ValueError("an event holds more than one JSON object")
-                    reply.feed(event)
-                elif data.rstrip() == "[DONE]":
-                    reply.ended = True
-                elif name == "message":
-                    raise ValueError("an event is not a JSON object")
-                while show and reply.shown < len(deltas):
-                    reply.shown += 1
-                    yield deltas[reply.shown - 1]
-                if reply.ended:
-                    return
-            if block is None:
-                break
-        if not reply.finish:
-            message = f"the stream from {self._transport.host} ended before the reply did"
-            raise ProviderError(message, status=200, retryable=True, billed=True)
 
     def _unreadable(self, error: Exception, source: str) -> ProviderError:
         from ..transport.failures import garbled, rejection

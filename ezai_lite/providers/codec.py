@@ -1,7 +1,7 @@
 """What the five wire formats share on the way out. A codec does no I/O.
 
-Each message and tool is encoded once and its bytes are kept on it, so prompts are byte-stable and a turn
-costs one join. A message's `state` is shown only to the service that wrote it, and only while it is valid.
+A tool is encoded once, and a message once in a run, so prompts are byte-stable and a turn costs only what is
+new in it. A message's `state` is shown only to the service that wrote it, and only while it is valid.
 """
 
 from __future__ import annotations
@@ -9,7 +9,6 @@ from __future__ import annotations
 import binascii
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby
 from typing import Any, ClassVar, NamedTuple
 
 from ..core.completion import Request, Settings, ToolSpec
@@ -18,7 +17,7 @@ from ..core.errors import ConfigError
 from ..core.log import log
 from ..core.messages import Message
 from ..models import Model
-from .history import READY, mend
+from .history import mend
 from .reply import Reply
 
 JSON = dict[str, Any]
@@ -31,6 +30,27 @@ class Encoded(NamedTuple):
     path: str
     body: bytes
     stamp: JSON
+
+
+class Draft:
+    """A conversation as far as it has been mended, and as far as it has been written for the wire."""
+
+    def __init__(self) -> None:
+        self.given: list[Message] = []
+        self.mended: list[Message] = []
+        self.call_ids: set[str] = set()
+        self.restart([])
+
+    def restart(self, preamble: list[bytes]) -> None:
+        self.preamble = preamble
+        self.digest = binascii.crc32(b"".join(preamble))
+        self.written = 0
+        self.wire = bytearray()
+        self.turn = b""  # the opening bytes of the turn that is still open
+
+    def leads_to(self, messages: list[Message]) -> bool:
+        done = len(self.given)
+        return messages[:done] == self.given and not (messages[done:] and messages[done].role == "tool")
 
 
 class Codec:
@@ -76,28 +96,32 @@ class Codec:
         return model.has("binds_thinking")
 
     def encode(self, request: Request, model: Model, stream: bool) -> Encoded:
-        messages = self._sendable(request.messages)
+        memo, author = {} if request.memo is None else request.memo, self.author(model)
+        draft = self._mended(memo.pop((self, author), None), list(request.messages))
         settings = request.settings
         if settings != _UNSET:
             from .quirks import fit
 
             settings = fit(settings, model, bool(request.tools), self.leave_out)
         try:
-            options = self.options(request._replace(messages=messages, settings=settings), model, stream)
+            options = self.options(request._replace(messages=draft.mended, settings=settings), model, stream)
             body = merge(merge({}, options), settings.extra or {})
             tools = self.tool_list(
                 [spec.cache.get(self.origin) or self._tool(spec) for spec in request.tools]
             )
             tools += [to_bytes(tool) for tool in body.pop("tools", ())]  # the vendor's own, from `extra`
-            stamp: JSON = {"by": self.author(model)}
             preamble = [*tools, to_bytes(body.get("system"))] if self.binds(model) else []
-            history = self._history(messages, stamp, preamble)
-            pieces = [to_bytes(body)[:-1], b"," if body else b""]
+            if preamble != draft.preamble:
+                draft.restart(preamble)
+            self._write(draft, author)
+            pieces: list[bytes | bytearray] = [to_bytes(body)[:-1], b"," if body else b""]
         except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
             raise ConfigError(f"the settings, tools or history cannot be sent as JSON: {error!r}") from error
         if tools:
             pieces += [b'"tools":[', b",".join(tools), b"],"]
-        pieces += [b'"%s":[' % self.history_key.encode(), history, b"]}"]
+        pieces += [b'"%s":[' % self.history_key.encode(), draft.wire, b"]}]}" if draft.turn else b"]}"]
+        memo[self, author] = draft
+        stamp = {"by": author, "after": draft.digest} if preamble else {"by": author}
         return Encoded(self.path(model, stream), b"".join(pieces), stamp)
 
     def leave_out(self, model: Model, what: str) -> None:
@@ -105,55 +129,44 @@ class Codec:
             self._warned.add((model.id, what))
             log.warning("%s does not take %s, so it is left out", model.id, what)
 
-    def _sendable(self, history: Sequence[Message]) -> list[Message]:
-        messages = mend(history)
-        if not messages:
+    def _mended(self, draft: Draft | None, messages: list[Message]) -> Draft:
+        if draft is None or not draft.leads_to(messages):
+            draft = Draft()
+        draft.mended += mend(messages[len(draft.given) :], draft.call_ids)
+        draft.given = messages
+        if not draft.mended:
             raise ConfigError("there is nothing to send: every message is empty")
-        for file in messages[-1].files if messages[-1].role == "user" else ():
+        for file in draft.mended[-1].files if draft.mended[-1].role == "user" else ():
             if not self.takes(file):
                 how = f"{file.media_type} by URL" if file.url else file.media_type
                 raise ConfigError(f"{self.origin} does not take {file.name} ({how}); send it in another form")
-        return messages
+        return draft
 
-    def _history(self, messages: list[Message], stamp: JSON, preamble: list[bytes]) -> bytes:
-        author = stamp["by"]
-        if not self.files_in_results and [m for m in messages if m.cache[READY]]:
-            messages = list(_lift_files(messages))
-        if preamble:
-            wires = self._bound_wires(messages, stamp, preamble)
-        else:
-            wires = [message.cache.get(author) or self._wire(message, author) for message in messages]
-        if not self.turns:
-            return b",".join(wires)
-        parts = [(self.turns[m.role], wire) for m, wire in zip(messages, wires) if m.role != "system"]
-        turns = groupby(parts, lambda part: part[0])
-        return b",".join([start + b",".join([wire for _, wire in turn]) + b"]}" for start, turn in turns])
+    def _write(self, draft: Draft, author: str) -> None:
+        """Add the new messages. With a preamble, state is valid only after the bytes that it followed."""
+        new, draft.written = draft.mended[draft.written :], len(draft.mended)
+        for message in new if self.files_in_results else _lift_files(new):
+            state = message.state or {}
+            if state.get("by") != author or (draft.preamble and state.get("after") != draft.digest):
+                state = {}
+            wire = to_bytes(self.message(self._readable(message) if message.files else message, state))[1:-1]
+            if draft.preamble:
+                draft.digest = binascii.crc32(wire, draft.digest)
+            if self.turns and message.role == "system":
+                continue
+            turn = self.turns.get(message.role, b"")
+            if draft.wire:
+                draft.wire += b"," if turn == draft.turn else b"]},"
+            draft.wire += wire if turn == draft.turn else turn + wire
+            draft.turn = turn
 
-    def _bound_wires(self, messages: list[Message], stamp: JSON, preamble: list[bytes]) -> list[bytes]:
-        """Encode for a model whose state is valid only after the very bytes that it first followed."""
-        author, wires = stamp["by"], []
-        digest = binascii.crc32(b"".join(preamble))
-        for message in messages:
-            key = author if not message.state or message.state.get("after") == digest else f"{author} stale"
-            wires.append(message.cache.get(key) or self._wire(message, key))
-            digest = binascii.crc32(wires[-1], digest)
-        stamp["after"] = digest
-        return wires
-
-    def _wire(self, message: Message, author: str) -> bytes:
-        state = message.state if message.state and message.state.get("by") == author else {}
-        readable = message
-        if message.files:  # one that this vendor cannot read must not end a conversation begun elsewhere
-            shown = message.role in ("user", "tool")
-            parts = [
-                f"[{part.name} cannot be shown]"
-                if isinstance(part, File) and not (shown and self.takes(part))
-                else part
-                for part in message.content
-            ]
-            readable = message.replace(content=parts)
-        wire = message.cache[author] = to_bytes(self.message(readable, state))[1:-1]
-        return wire
+    def _readable(self, message: Message) -> Message:
+        """A file that this vendor cannot read must not end a conversation that was begun elsewhere."""
+        parts = list(message.content)
+        for at, part in enumerate(parts):
+            if isinstance(part, File) and not (message.role in ("user", "tool") and self.takes(part)):
+                parts[at] = f"[{part.name} cannot be shown]"
+        return message.replace(content=parts)
 
     def _tool(self, spec: ToolSpec) -> bytes:
         wire = spec.cache[self.origin] = to_bytes(self.tool(spec))
@@ -175,13 +188,8 @@ def _lift_files(messages: list[Message]) -> Iterator[Message]:
             yield from lifted
             lifted.clear()
         elif message.files:
-            if "lifted" not in message.cache:
-                message.cache["lifted"] = (
-                    message.replace(content=message.text or "The result is attached below."),
-                    Message.user([f"From {message.name} (call {message.call_id}):", *message.files]),
-                )
-            message, files = message.cache["lifted"]
-            lifted.append(files)
+            lifted.append(Message.user([f"From {message.name} (call {message.call_id}):", *message.files]))
+            message = message.replace(content=message.text or "The result is attached below.")
         yield message
     yield from lifted
 

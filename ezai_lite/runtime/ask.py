@@ -48,16 +48,16 @@ def _request(run: Run) -> Request:
     # Forced on every turn, a tool would be called for ever.
     if settings.tool_choice not in (None, "auto", "none") and run.state.turns > run.state.turns_at_handoff:
         settings = settings._replace(tool_choice=None)
-    return Request(run.model, messages, setup.tools, settings, setup.output_schema)
+    return Request(run.model, messages, setup.tools, settings, setup.output_schema, memo=setup.memo)
 
 
 def _turn(run: Run) -> Iterator[Event]:
     setup, turn = run.setup, run.state.turns + 1
-    purchase = Purchase(run, _request(run), is_turn=True)
-    with purchase as request:
+    request = _request(run)
+    with Purchase(run, request, is_turn=True) as purchase:
         yield run.emit(LLMStart, turn=turn, messages=request.messages[: -2 if run.withheld else None])
         began = time.monotonic()
-        completion = yield from purchase.send(request, stream=run.streams and not setup.guardrails)
+        completion = yield from purchase.send(stream=run.streams and not setup.guardrails)
         duration_s = time.monotonic() - began
         records = purchase.receipt(completion)
         # Nothing is yielded until the reply is journaled: a reader who left would lose what was paid for.

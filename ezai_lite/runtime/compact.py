@@ -66,9 +66,8 @@ def _summarise(
 ) -> Generator[Event, None, Completion]:
     settings = run.agent.settings._replace(max_tokens=None, tool_choice=None)
     request = Request(run.model, [compaction.question(older, max_chars)], settings=settings)
-    purchase = Purchase(run, request, is_turn=False)
-    with purchase as request:
-        completion = yield from purchase.send(request, stream=False)
+    with Purchase(run, request, is_turn=False) as purchase:
+        completion = yield from purchase.send(stream=False)
         records = purchase.receipt(completion)
         if _is_usable(completion):
             kept = len(run.state.context) - len(older)

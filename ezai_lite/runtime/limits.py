@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..core.errors import ConfigError
+from ..core.errors import ConfigError, LimitExceeded
 
 DEFAULT_MAX_TURNS = 20
 
@@ -56,3 +56,8 @@ class Limits:
 
     def __repr__(self) -> str:
         return f"Limits({', '.join(f'{name}={value!r}' for name, value in self.given.items())})"
+
+
+def exceeded(run_id: str, name: str, limit: float, why: str) -> LimitExceeded:
+    message = f"{name}={limit} stops the run: {why}; resume it with a larger limit to go on"
+    return LimitExceeded(message, limit=name, run_id=run_id)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from ..memory.store import Store
     from ..models import Model
     from ..providers import Provider
-    from .budget import Reservation
+    from .purchase import Purchase
 
 Hook = Callable[[Event], object]
 AroundTool = Callable[[ToolCall, RunContext, Callable[[], Any]], Any]
@@ -55,7 +55,7 @@ class Tree:
         self.trigger = to_id("trigger", trigger)
         self.lock = threading.RLock()  # held to change any run's state, or to read another run's
         self.hook_lock = threading.RLock()
-        self.in_flight: list[Reservation] = []
+        self.in_flight: list[Purchase] = []
 
 
 class Run:

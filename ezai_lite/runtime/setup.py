@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from ..core.completion import ToolSpec
 from ..core.messages import Message
@@ -30,6 +30,7 @@ class Setup:
                 self.tools += (self.output.tool,)
         # Whoever answers, the promises of those who handed over still hold.
         self.guardrails = distinct(g for agent in reversed(run.lineup) for g in agent.output_guardrails)
+        self.memo: dict[Any, Any] = {}
         self.last_reply: Message | None = None
         self.can_summarise = True
 

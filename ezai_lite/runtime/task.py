@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ..core.content import Content
 from ..core.errors import Cancelled, LimitExceeded, StoreError, ToolError
+from ..core.events import Event, HandoffEvent, ToolDone, ToolStart
 from ..core.log import log
 from ..core.messages import Message
 from ..core.records import Record
@@ -92,9 +93,25 @@ class Task:
     def refuse(self, why: str) -> None:
         self.answer = self._failure(why)
 
-    def started(self) -> Record:
-        repeatable = bool(self.mode or (self.tool and self.tool.idempotent))
-        return {"type": "started", "call": self.call.id, "repeatable": repeatable, "delegate": self.delegates}
+    def announce(self) -> Iterator[Event]:
+        run, call = self.run, self.call
+        yield run.emit(ToolStart, name=call.name, call_id=call.id, args=call.args)
+        if self.delegates and not self.answer and (target := getattr(self.tool, "handoff_target", None)):
+            yield run.emit(HandoffEvent, target=target, mode=self.mode)
+
+    def report(self) -> Iterator[Event]:
+        """Emit `tool_done`, once, if there is a result; and give the events that are due."""
+        if (result := self.item.result) and not self.reported:
+            self.reported, text = True, result.text
+            self.run.emit_aside(
+                ToolDone,
+                name=self.call.name,
+                call_id=self.call.id,
+                output=text,
+                error=text if result.is_error else None,
+                duration_s=self.ended - (self.began or self.ended),
+            )
+        return self.run.take_asides()
 
     def execute(self) -> None:
         """Run the tool on this thread, and journal its result."""
@@ -152,6 +169,20 @@ class Task:
 
     def _failure(self, why: str) -> Message:
         return Message.tool(self.call, self._render(why), is_error=True)
+
+
+def start(tasks: list[Task]) -> None:
+    """Journal that these calls are about to run, in one commit."""
+    run, records = tasks[0].run, []
+    run.stop.check()
+    for task in tasks:
+        repeatable = bool(task.mode or (task.tool and task.tool.idempotent))
+        records.append(
+            {"type": "started", "call": task.call.id, "repeatable": repeatable, "delegate": task.delegates}
+        )
+    run.commit(*records)
+    for task in tasks:
+        task.began = time.monotonic()
 
 
 def _describe(error: Exception) -> str:

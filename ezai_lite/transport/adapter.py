@@ -47,6 +47,10 @@ class _Adapter(requests.adapters.HTTPAdapter):
 
     def close(self) -> None:
         self._last = (None, None)
+        # urllib3 leaves idle sockets to the collector, so an error that is still held would keep them open.
+        for manager in (self.poolmanager, *self.proxy_manager.values()):
+            for key in manager.pools.keys():  # noqa: SIM118 (it refuses iteration)
+                _close_idle(manager.pools.get(key))
         super().close()
 
     def cert_verify(self, conn: Any, url: str, verify: Any, cert: Any) -> None:
@@ -62,6 +66,15 @@ class _Adapter(requests.adapters.HTTPAdapter):
                 conn.conn_kw["ssl_context"] = context
                 conn.ca_certs = conn.ca_cert_dir = None
             conn.ConnectionCls = type(conn.ConnectionCls.__name__, (_Held, conn.ConnectionCls), {})
+
+
+def _close_idle(pool: Any) -> None:
+    """Closing the pool itself would fail a request that another thread is about to send."""
+    idle = getattr(pool, "pool", None)
+    if idle is not None:
+        with idle.mutex:
+            for connection in filter(None, idle.queue):
+                connection.close()
 
 
 class _Held(urllib3.connection.HTTPConnection):

@@ -110,7 +110,7 @@ class Transport:
             with self._send(path, body, timeout_s) as response:
                 yield response
                 size = 0
-                for block in _blocks(response):
+                for block in blocks_of(response):
                     size += len(block)
                     if size > MAX_BODY_BYTES:
                         message = f"the reply of {self.host} is over the limit of {MAX_BODY_BYTES:,} bytes"
@@ -152,7 +152,7 @@ class Transport:
         return template, settings
 
 
-def _blocks(response: requests.Response) -> Iterator[bytes]:
+def blocks_of(response: requests.Response) -> Iterator[bytes]:
     """The body's bytes as they arrive. `iter_content` waits for a full block unless the body is chunked."""
     raw = response.raw
     if isinstance(raw, urllib3.HTTPResponse) and not raw.closed:
