@@ -17,9 +17,9 @@ from ..core.events import Event
 from ..core.messages import Message
 from ..core.result import Result
 from ..runtime.guard import guard
+from .exchange import Json, Rejected, field, frame
 from .jobs import Job, read_parts
 from .replies import Failure, Replies, summary
-from .web import Json, Rejected, field, frame
 
 if TYPE_CHECKING:
     from ..agent import Agent

@@ -18,11 +18,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 from ..core.errors import ConfigError, EzaiError
 from ..core.log import log
 from ..memory.sqlite import SQLiteStore
-from .api import Api, public_response
 from .channel import Channel, interruptible, serve
+from .exchange import Json, Rejected, Request, Response
 from .http import HttpChannel
+from .routes import Api, public_response
 from .server import DRAIN_S, Server
-from .web import Json, Rejected, Request, Response
 
 if TYPE_CHECKING:
     from ..agent import Agent

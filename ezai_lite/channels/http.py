@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.errors import ConfigError
 from ..core.log import log
-from .api import Api
 from .policy import MAX_BODY_BYTES, MAX_RUNS, Policy, is_loopback, whole_number
+from .routes import Api
 from .server import Server
 
 if TYPE_CHECKING:

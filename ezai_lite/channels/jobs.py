@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.content import File
 from ..core.result import Result, state_of
-from .web import Json, Rejected, field
+from .exchange import Json, Rejected, field
 
 if TYPE_CHECKING:
     from ..agent import Agent

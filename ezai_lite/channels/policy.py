@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from ..core.errors import ConfigError
 from ..core.ids import to_id
 from ..core.log import log
-from .web import Environ, Rejected, Request
+from .exchange import Environ, Rejected, Request
 
 MAX_BODY_BYTES = 10_000_000
 MAX_RUNS = 128

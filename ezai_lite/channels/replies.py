@@ -15,7 +15,7 @@ from ..core.log import log
 from ..core.messages import Message
 from ..core.result import Result, state_of
 from ..schema import to_json
-from .web import Json, Rejected, frame
+from .exchange import Json, Rejected, frame
 
 _FAILURES: list[tuple[type[BaseException], int, str]] = [
     (errors.ContextOverflow, 400, "the conversation is too long for the model; start a new one"),

@@ -19,7 +19,7 @@ from urllib.parse import unquote
 
 from ..core.errors import ConfigError
 from ..core.log import log
-from .web import Environ, Request, Response
+from .exchange import Environ, Request, Response
 from .wsgi import SOCKET, answer
 
 MAX_CONNECTIONS = 1000

@@ -19,11 +19,11 @@ from ..core.errors import Cancelled, ConfigError, LimitExceeded
 from ..core.events import Event
 from ..core.result import Result
 from ..runtime.limits import Limits
-from .api import Api
+from .exchange import Environ, Json, Rejected, Request, field
 from .jobs import DECISIONS, Job, read_decisions, read_job
 from .policy import Authenticate, Policy
 from .replies import Replies, begun_run, explain
-from .web import Environ, Json, Rejected, Request, field
+from .routes import Api
 
 if TYPE_CHECKING:
     from ..agent import Agent

@@ -10,9 +10,9 @@ from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 
 from ..core.stop import POLL_S
-from .api import Api
+from .exchange import Environ, Request, Response
 from .policy import Authenticate, Policy
-from .web import Environ, Request, Response
+from .routes import Api
 
 if TYPE_CHECKING:
     from ..agent import Agent

@@ -15,7 +15,7 @@ from ..core.result import Result
 from ..models import catalog
 from ..tracing import format_spans
 from .arguments import FAILED
-from .opening import exists, find_run, opened, store_of, whose
+from .directory import exists, find_run, opened, store_of, whose
 from .terminal import Terminal, brief
 from .watching import as_json, describe, dollars, explain_pause, spend
 

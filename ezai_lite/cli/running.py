@@ -18,7 +18,7 @@ from ..core.result import Result
 from ..loader import open_store
 from ..runtime.limits import Limits
 from .arguments import PAUSED, UsageError
-from .opening import GET_A_STORE, command, find_run, is_durable, opened, store_of
+from .directory import GET_A_STORE, command, find_run, is_durable, opened, store_of
 from .terminal import Terminal
 from .watching import as_json, ask, describe, explain_pause, spend, watch
 

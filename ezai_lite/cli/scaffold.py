@@ -10,7 +10,7 @@ from ..core.errors import ConfigError
 from ..providers import resolve
 from ..providers.choice import VENDORS
 from .arguments import LIBRARY
-from .opening import command
+from .directory import command
 from .terminal import Terminal
 
 _NO_MODEL = "# model: openai:gpt-4o  # without one, the default of the provider whose key is set"

@@ -13,11 +13,11 @@ from ..channels.channel import interruptible
 from ..core.errors import ConfigError, RunConflict
 from ..core.result import Result
 from ..loader import Directory
+from ..loader.channels import TOKEN_VARIABLE, http_channel
 from ..loader.faults import suggest
-from ..loader.triggers import TOKEN_VARIABLE, http_channel
 from ..schedules import Schedule, Scheduler
 from .arguments import FAILED, PAUSED, UsageError
-from .opening import load_with_flags, opened
+from .directory import load_with_flags, opened
 from .terminal import Terminal, brief
 from .watching import describe, explain_pause, spend
 

@@ -14,7 +14,7 @@ from ..core.events import Event
 from ..core.result import Result
 from ..core.state import Pending
 from ..memory.store import Store
-from .opening import GET_A_STORE, command, is_durable
+from .directory import GET_A_STORE, command, is_durable
 from .terminal import Terminal, brief, exact
 
 _VERBS = {"approval": "approve", "in_doubt": "retry"}

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.errors import ConfigError
 from ..tools import Registry, Tool
+from .channels import read_channels
 from .faults import Faults
-from .parts import open_store
 from .plan import Planner
-from .triggers import read_channels, read_schedules
+from .schedules import read_schedules
+from .translate import open_store
 
 if TYPE_CHECKING:
     from ..agent import Agent

@@ -13,7 +13,7 @@ from ..providers.choice import VENDORS
 from ..runtime.teams import MAX_DEPTH, MODES, Handoff
 from ..skills import Skill, load_skills
 from ..tools import Tool
-from . import keys, parts
+from . import keys, translate
 from .code import Code
 from .faults import Faults, suggest
 from .folder import YAML, Folder, read
@@ -77,7 +77,7 @@ class Planner:
         code = Code(folder.path, self.faults)
         self.opened.callback(code.close)
         toolbox = Toolbox(code, folder.folder("tools"), self.tools, parent)
-        keywords = {"name": os.path.basename(folder.path), **parts.keywords(config, toolbox)}
+        keywords = {"name": os.path.basename(folder.path), **translate.keywords(config, toolbox)}
         self.used.update(tool.name for tool in keywords["tools"])
         with self.faults.at(config.value.get("name", config).where):
             to_id("name", keywords["name"])
@@ -89,17 +89,17 @@ class Planner:
             self._choose_store(folder, config, keywords)
         else:
             self._warn_of_top_only(folder, config)
-        servers = parts.servers(config, folder.path, self.faults)
+        servers = translate.servers(config, folder.path, self.faults)
         return Plan(folder, config, code, keywords, servers, self._subagents(folder, config, line, toolbox))
 
     def _choose_model(self, config: Entry, keywords: dict[str, Any], top: bool) -> None:
-        model, provider = parts.model_and_provider(config, self.faults)
+        model, provider = translate.model_and_provider(config, self.faults)
         if hasattr(provider, "close"):
             keywords["resources"].append(provider)
         named, given = getattr(provider, "name", provider), self.overrides.get("provider")
         if top:
             model = self.overrides.get("model", model)
-            if "model" in self.overrides and parts.vendor_of(model) not in ("", named):
+            if "model" in self.overrides and translate.vendor_of(model) not in ("", named):
                 provider = None
             provider = given or provider
         elif hasattr(given, "complete") and not hasattr(given, "entries"):
@@ -113,7 +113,7 @@ class Planner:
         keywords["store"] = self.overrides.get("store")
         if entry := config.value.get("store"):
             with self.faults.at(entry.where):
-                keywords["store"] = store = parts.open_store(entry.value, folder.path)
+                keywords["store"] = store = translate.open_store(entry.value, folder.path)
                 keywords["resources"].append(store)
                 self.opened.callback(store.close)
 

@@ -6,7 +6,7 @@ import base64
 import hashlib
 from importlib.resources import files
 
-from ..web import Response
+from ..exchange import Response
 
 
 def page_response() -> Response:

@@ -13,10 +13,10 @@ from ..core.errors import ConfigError, EzaiError
 from ..core.events import Event
 from ..core.result import Result
 from .completions import Completions, model_card, read_completion
+from .exchange import Json, Rejected, Request, Response, field
 from .jobs import DECISIONS, Job, began_with, find_run, read_job, store_of
 from .policy import Policy, whole_number
 from .replies import Replies, begun_run, explain, summary
-from .web import Json, Rejected, Request, Response, field
 
 if TYPE_CHECKING:
     from ..agent import Agent
