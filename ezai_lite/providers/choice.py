@@ -124,7 +124,7 @@ def _vendor(given: str | None, prefix: str, id: str) -> str:
     name = name or next((name for name, (_, key) in VENDORS.items() if os.environ.get(key, "").strip()), "")
     if not name and not os.environ.get("OPENAI_BASE_URL"):
         variables = ", ".join(key for _, key in VENDORS.values())
-        raise ConfigError(f"no provider is configured; set one of {variables}, or pass provider=")
+        raise ConfigError(f"no provider is configured; set one of the environment variables {variables}")
     return name or "openai"
 
 

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import re
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Union
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from ..core.completion import Completion, Delta, Request
 from ..core.errors import ConfigError
 from ..core.messages import Message, ToolCall
 from ..core.usage import Usage
+from ..schema import to_json
 
-Reply = Union[str, ToolCall, Sequence[Union[str, ToolCall]], Message, Completion, BaseException]
-Step = Union[Reply, Callable[[Request], Reply]]
+Step = Any
 
 
 def call(name: str, /, **args: Any) -> ToolCall:
@@ -26,15 +27,16 @@ class ScriptedProvider:
     """Answers each request with the next of `steps`, and keeps what it was asked in `requests`.
 
     A step is text, a `call(...)`, a list of those for one reply, a Message, a Completion, an exception to
-    raise, or a function of the Request that gives any of them. One function instead of a list answers every
-    request. Replies report `usage` unless they are Completions.
+    raise, or a function of the Request that gives any of them. Any other object is answered as JSON.
+    One function instead of a list answers every request.
+    Replies report `usage` unless they are Completions.
     """
 
     name = "scripted"
     default_model = "scripted"
 
     def __init__(
-        self, steps: Iterable[Step] | Callable[[Request], Reply], *, usage: Usage | None = None
+        self, steps: Iterable[Step] | Callable[[Request], Step], *, usage: Usage | None = None
     ) -> None:
         if isinstance(steps, (str, ToolCall)):
             raise ConfigError("ScriptedProvider takes a list of steps; write ScriptedProvider([step])")
@@ -57,7 +59,8 @@ class ScriptedProvider:
         if isinstance(reply, Completion):
             return reply
         if not isinstance(reply, Message):
-            parts = [reply] if isinstance(reply, (str, ToolCall)) else reply
+            parts = [reply] if isinstance(reply, ToolCall) or not isinstance(reply, (list, tuple)) else reply
+            parts = [p if isinstance(p, (str, ToolCall)) else json.dumps(to_json(p)) for p in parts]
             text = "".join(part for part in parts if isinstance(part, str))
             reply = Message.assistant(text, [part for part in parts if not isinstance(part, str)])
         return Completion(reply, "tool_calls" if reply.tool_calls else "stop", self.usage)

@@ -61,7 +61,9 @@ class Transport:
                 start = self.read(pieces, MAX_ERROR_BYTES)
             error = rejection(self, response.status_code, start, response.headers)
             if error.status in (404, 405):  # as likely a wrong base_url as a wrong model
-                error.args = (f"{error} (POST {self._base.path.rstrip('/')}{path})",)
+                root = self._base.path.rstrip("/")
+                hint = "; should base_url end in /v1?" if not root and path == "/chat/completions" else ""
+                error.args = (f"{error} (POST {root}{path}{hint})",)
             raise error
         return response, pieces
 

@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+
 import pytest
 
 from ezai_lite import Agent, Message
@@ -25,3 +27,12 @@ def test_a_stream_gives_reasoning_and_then_the_text_in_pieces():
     provider = ScriptedProvider([Message("assistant", " a b\n", reasoning="Hm.")])
     deltas = [(e.kind, e.text) for e in Agent(provider=provider).stream("x") if e.kind.endswith("delta")]
     assert deltas == [("reasoning_delta", "Hm."), *[("text_delta", text) for text in (" ", "a ", "b\n")]]
+
+
+def test_any_other_object_is_a_structured_answer():
+    @dataclass
+    class Reply:
+        urgent: bool
+
+    agent = Agent(provider=ScriptedProvider([Reply(True), {"urgent": False}]), output_type=Reply)
+    assert [agent.run("x").output for _ in range(2)] == [Reply(True), Reply(False)]

@@ -321,6 +321,14 @@ def test_an_approval_predicate_that_raises_counts_as_true(caplog):
     assert caplog.records[0].exc_info[0] is AttributeError
 
 
+def test_a_predicate_that_names_no_parameter_never_lets_a_call_through():
+    with pytest.raises(ConfigError, match="did you mean 'amount'"):
+        tool(refund, needs_approval=lambda amont: amont == 5)
+    for predicate in (lambda total: total == 5, lambda total: total in (5, 6), lambda free: not free):
+        made = as_tool(refund).replace(needs_approval=predicate)
+        assert made.requires_approval(made.bind({"order": "a", "amount": 5}))
+
+
 def test_replace_leaves_the_original_alone():
     first = as_tool(refund)
     first.cache["wire"] = 1
