@@ -14,7 +14,8 @@ from .codec import JSON, Codec, data_url, declared, present, short_id, to_json
 from .reply import Reply, Reported, failed
 
 MAX_ID_CHARS = 40
-_FINISHES = {"length": "length", "model_length": "length", "content_filter": "content_filter"}
+_CUT = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
+_GIVEN_UP = ("error", "abort", "insufficient_system_resource", "network_error", "function_call_filter")
 
 
 class ChatReply(Reply):
@@ -27,9 +28,20 @@ class ChatReply(Reply):
         if body.get("error") or "choices" not in body:
             raise Reported if body.keys() & {"error", "message", "detail"} else KeyError("choices")
         choice = body["choices"][0]
-        # Whole calls stand alone, whatever their ids and indexes say.
-        calls = [{**call, "index": n} for n, call in enumerate(choice["message"].get("tool_calls") or ())]
-        self.feed({**body, "choices": [{**choice, "delta": {**choice["message"], "tool_calls": calls}}]})
+        if choice.get("error"):
+            raise Reported
+        message = choice.get("message") or {}
+        # Whole calls and details stand alone, whatever their ids and indexes say.
+        calls = [{**call, "index": n} for n, call in enumerate(message.get("tool_calls") or ())]
+        delta = {**message, "tool_calls": calls}
+        if details := delta.pop("reasoning_details", None):
+            self.state["reasoning_details"] = [{**detail} for detail in details]
+        self.feed({**body, "choices": [{**choice, "delta": delta}]})
+        if choice.get("message") is None and self.finish in (
+            "",
+            "stop",
+        ):  # a blocked or cut one may have none
+            raise KeyError("message")
 
     def feed(self, event: Any) -> None:
         if event.get("error"):
@@ -46,9 +58,12 @@ class ChatReply(Reply):
             else:
                 self._read_delta(delta)
             if reason := choice.get("finish_reason"):
-                if reason == "error":
+                word = reason.partition(":")[0].lower()  # Gemini adds its own reason after a colon
+                if word in _GIVEN_UP:
                     raise Reported if choice.get("error") else failed(reason)
-                self.finish = _FINISHES.get(reason, self.finish or "stop")
+                if word in ("content_filter", "sensitive", "refusal"):
+                    self.finish = word if word == "refusal" else "content_filter"
+                self.finish = "length" if word in _CUT else self.finish or "stop"
 
     def settle(self) -> None:
         for draft in self._drafts:
@@ -61,7 +76,8 @@ class ChatReply(Reply):
         self.say(delta.get("reasoning_content") or delta.get("reasoning"), "reasoning")
         content = delta.get("content")
         for part in content if isinstance(content, list) else ():  # Mistral
-            for thought in part.get("thinking") or ():
+            thoughts = part.get("thinking") or ()
+            for thought in [{"text": thoughts}] if isinstance(thoughts, str) else thoughts:
                 self.say(thought.get("text"), "reasoning")
             self.say(part.get("text"))
         if not isinstance(content, list):
@@ -87,6 +103,8 @@ class ChatReply(Reply):
         if draft is None or (name and _starts_another(draft, name, arguments)):
             if draft and id and (id, name, [arguments]) == (draft["id"], draft["name"], draft["arguments"]):
                 return  # the whole call over again, which must not run twice
+            if not (id or name or arguments):
+                return
             draft = {"id": id, "name": name, "index": index, "arguments": []}
             self._drafts.append(draft)
         self._by_index[index] = draft

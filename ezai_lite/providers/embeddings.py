@@ -11,6 +11,7 @@ from ..core.errors import ConfigError
 from ..core.usage import Usage, add_costs
 from ..models import Model
 from .codec import JSON, merge
+from .quirks import gemini_resource
 from .reply import Reply, Reported
 
 MAX_BATCH_BYTES = 300_000  # OpenAI takes 300,000 tokens a request, and no token is shorter than a byte
@@ -45,11 +46,9 @@ def _read_openai(body: Any) -> Read:
 
 
 def _ask_gemini(model: Model, texts: list[str], dimensions: int | None) -> tuple[str, JSON]:
-    from .gemini import resource
-
-    each = merge({"model": resource(model)}, {"outputDimensionality": dimensions})
+    each = merge({"model": gemini_resource(model)}, {"outputDimensionality": dimensions})
     requests = [{**each, "content": {"parts": [{"text": text}]}} for text in texts]
-    return f"/{resource(model)}:batchEmbedContents", {"requests": requests}
+    return f"/{gemini_resource(model)}:batchEmbedContents", {"requests": requests}
 
 
 def _read_gemini(body: Any) -> Read:

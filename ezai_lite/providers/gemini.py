@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from typing import Any, ClassVar
-from urllib.parse import quote
 
 from ..core.completion import Request, ToolSpec
 from ..core.content import File
@@ -11,7 +10,7 @@ from ..core.messages import Message, ToolCall
 from ..models import Model
 from .base import HTTPProvider
 from .codec import JSON, Codec, declared, instructions, laid_out, present
-from .quirks import THINKING_TOKENS
+from .quirks import THINKING_TOKENS, gemini_resource
 from .reply import Reply, Reported, failed
 
 UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in, for calls that another model made
@@ -26,6 +25,7 @@ _BLOCKED = (
     "ESCALATION",
     "LANGUAGE",
     "ARMOR",
+    "PUP_LIMITED_DISABLED",
 )
 _FAILED = ("MALFORMED_", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "MISSING_THOUGHT_SIGNATURE", "OTHER")
 
@@ -48,7 +48,7 @@ class GeminiReply(Reply):
             if not candidate.get("index"):
                 for part in (candidate.get("content") or {}).get("parts") or ():
                     self._read_part(part)
-                if reason := candidate.get("finishReason"):
+                if (reason := candidate.get("finishReason")) and reason != "FINISH_REASON_UNSPECIFIED":
                     self._read_finish(reason)
         if (event.get("promptFeedback") or {}).get("blockReason"):
             self.finish = "content_filter"
@@ -68,11 +68,12 @@ class GeminiReply(Reply):
     def _read_part(self, part: JSON) -> None:
         text, signed = part.get("text"), present(thoughtSignature=part.get("thoughtSignature")) or {}
         self.say(text, "reasoning" if part.get("thought") else "text")
-        if text is not None and not signed:
+        call = part.get("functionCall")
+        if text is not None and not (signed or call):
             self._unsigned += 0 if part.get("thought") else len(text)
             return
         self._end_text()
-        if call := part.get("functionCall"):
+        if call:
             self.call(call.get("id"), call.get("name"), call.get("args"))
             self.keep(signed, "call")
         elif text is not None and not part.get("thought"):
@@ -103,7 +104,7 @@ class Contents(Codec):
     }
 
     def path(self, model: Model, stream: bool) -> str:
-        return f"/{resource(model)}:{'streamGenerateContent?alt=sse' if stream else 'generateContent'}"
+        return f"/{gemini_resource(model)}:{'streamGenerateContent?alt=sse' if stream else 'generateContent'}"
 
     def options(self, request: Request, model: Model, stream: bool) -> JSON:
         settings, system = request.settings, instructions(request.messages)
@@ -154,10 +155,6 @@ class Contents(Codec):
 
     def takes(self, file: File) -> bool:
         return super().takes(file) or file.media_type.startswith(("audio/", "video/", "text/"))
-
-
-def resource(model: Model) -> str:
-    return quote(model.id if model.id.startswith(("models/", "tunedModels/")) else f"models/{model.id}")
 
 
 def _thinking(effort: str, model: Model) -> JSON:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from typing import TYPE_CHECKING, Any
 
 from ..core.completion import Request, ToolSpec
 from ..core.content import File
-from ..core.errors import ConfigError
+from ..core.errors import ConfigError, ProviderError
 from ..core.messages import Message
+from ..core.stop import Stop
 from ..models import Model
 from .base import HTTPProvider
 from .codec import JSON, Codec, Encoded, declared, present
@@ -140,6 +142,15 @@ class Ollama(HTTPProvider):
 
     def _codec_class(self) -> type[Codec]:
         return OllamaChat
+
+    def _wait(self, failures: list[ProviderError], stop: Stop, request: Request | None = None) -> None:
+        error = failures[-1]
+        missing = re.search(r"""model ['"]([\w.:/-]+)['"] not found""", str(error))
+        if missing and not self.official:
+            error.args = (f"{error}; get it with `ollama pull {missing[1]}`",)
+        elif error.code == "unreachable" and not self.official:
+            error.args = (f"{error}; start Ollama with `ollama serve`, or correct OLLAMA_HOST",)
+        super()._wait(failures, stop, request)
 
 
 def _address(host: str) -> str:

@@ -1,8 +1,12 @@
-"""Leaves out the settings that the catalog knows a model to refuse. An unknown model gets them all."""
+"""Facts about vendors that more than one module needs.
+
+Settings are left out only where the catalog knows a model to refuse them; an unknown model gets them all.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from urllib.parse import quote
 
 from .. import models
 from ..core.completion import Settings
@@ -10,6 +14,8 @@ from ..models import Model
 
 # What an effort means to the models that take a number of tokens instead.
 THINKING_TOKENS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576, "max": 24576}
+# All that OpenAI and Anthropic read. Any other image in a history would have every later request refused.
+MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
 
 
 def fit(
@@ -40,6 +46,12 @@ def fit(
 
 
 def cannot_reason(model: Model) -> bool:
+    if model.id.startswith("ft:"):  # a fine-tune: ft:base:owner:suffix:id
+        model = models.lookup(model.provider, model.id.split(":")[1]) or model
     if model.has("reasoning") or not model.capabilities:
         return False
     return models.lookup(model.provider, model.id) is not None
+
+
+def gemini_resource(model: Model) -> str:
+    return quote(model.id if model.id.startswith(("models/", "tunedModels/")) else f"models/{model.id}")

@@ -5,10 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from ..core.completion import Request, ToolSpec
+from ..core.content import File
 from ..core.messages import Message, ToolCall
 from ..models import Model
 from .codec import JSON, Codec, data_url, declared, laid_out, present, short_id, to_json
-from .quirks import cannot_reason
+from .quirks import MEDIA_TYPES, cannot_reason
 from .reply import Reply, Reported
 
 MAX_ID_CHARS = 64
@@ -62,9 +63,10 @@ class ResponsesReply(Reply):
         streamed = {kind for _, kind in self.deltas}
         reasoning = [item for item in self._items if item["type"] == "reasoning"]
         # An id ties an item to the reasoning before it, which can be sent back only with its content.
-        linked = bool(reasoning) and all(item.get("encrypted_content") for item in reasoning)
+        linked = any(item.get("encrypted_content") for item in self._items)
+        echoed = ("id", "phase", "namespace") if linked else ("phase", "namespace")
         for item in self._items:
-            kept = {key: item[key] for key in (("id", "phase") if linked else ("phase",)) if item.get(key)}
+            kept = {key: item[key] for key in echoed if item.get(key)}
             if item["type"] == "function_call":
                 self.call(item.get("call_id"), item.get("name"), item.get("arguments"))
                 self.keep(kept, "call")
@@ -74,7 +76,7 @@ class ResponsesReply(Reply):
                 self.refusal += "".join([part.get("refusal") or "" for part in parts])
                 self.say("" if "text" in streamed else text)
                 self.keep(kept, len(text))
-            elif linked:
+            elif linked and (item["type"] != "reasoning" or item.get("encrypted_content")):
                 self.keep({key: value for key, value in item.items() if value is not None})
         for item in () if "reasoning" in streamed else reasoning:
             for part in item.get("summary") or item.get("content") or ():
@@ -126,6 +128,9 @@ class Responses(Codec):
 
     def tool(self, spec: ToolSpec) -> JSON:
         return {"type": "function", **declared(spec, "parameters"), "strict": False}  # the default is true
+
+    def takes(self, file: File) -> bool:
+        return file.media_type in MEDIA_TYPES
 
 
 def _id(id: str) -> str:

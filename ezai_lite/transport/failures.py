@@ -9,6 +9,7 @@ import contextlib
 import json
 import re
 import time
+import traceback
 from collections.abc import Iterable, Mapping
 from email.utils import mktime_tz, parsedate_tz
 from typing import Any, Protocol
@@ -26,16 +27,19 @@ _BAD_KEY = (
 _EMPTY_ACCOUNT = (
     r"insufficient_quota|billing_hard_limit_reached|credit_balance_exhausted|_spend_limit_(exceeded|reached)"
     r"|organization_usage_limit_exceeded|billing_error|credit balance is too low|quotaid\W+\w*perday"
+    r"|used all available credits|have any credits|credits are depleted|specified api usage limits"
+    r"|key limit exceeded|free-models-per-day"
 )
 _OVERFLOW = (
     r"context_length_exceeded|exceed_context_size_error|maximum (context|prompt) length|prompt (is )?too long"
     r"|exceeds? (the )?(available |model's )?context (window|length|size|limit)"
-    r"|input token count.{0,40} exceeds"
+    r"|input token count.{0,40} exceeds|input is too long"
+    r"|longer than the (maximum model|model's context) length"
 )
 # An error inside a 200 has no status of its own, but its code says which it would have had.
 _STATUS_BY_CODE = {
-    r"rate_limit|resource_exhausted": 429,
-    r"overloaded|server_error|api_error|timeout|unavailable": 500,
+    r"rate_limit|resource_exhausted|too_many_requests": 429,
+    r"overloaded|server_error|api_error|timeout|unavailable|internal": 500,
 }
 
 
@@ -104,13 +108,13 @@ def garbled(service: Service, error: Exception, body: str) -> ProviderError:
 def breakdown(service: Service, error: Exception) -> EzaiError:
     """A failure below HTTP."""
     inner = error.args[0] if error.args else None
-    unsent = isinstance(inner, urllib3.exceptions.MaxRetryError)
-    cause = quote(service, str(getattr(inner, "reason", None) or error) if unsent else str(error))
+    gave_up = isinstance(inner, urllib3.exceptions.MaxRetryError)
+    cause = quote(service, str(getattr(inner, "reason", None) or error) if gave_up else str(error))
     if "CERTIFICATE_VERIFY_FAILED" in cause or "doesn't match" in cause:
         remedy = "if a private CA signed it, name that CA's file in REQUESTS_CA_BUNDLE"
         return ProviderError(f"the certificate of {service.host} is not trusted; {remedy}: {cause}")
-    if unsent:
-        return ProviderError(f"cannot connect to {service.host}: {cause}", retryable=True)
+    if gave_up and not _awaited_reply(inner):
+        return ProviderError(f"cannot connect to {service.host}: {cause}", code="unreachable", retryable=True)
     on_the_wire = isinstance(
         error, (requests.RequestException, urllib3.exceptions.HTTPError, ConnectionError)
     )
@@ -118,6 +122,15 @@ def breakdown(service: Service, error: Exception) -> EzaiError:
         return ConfigError(f"cannot send a request to {service.host}: {cause}")
     what = "timed out (timeout_s)" if "timed out" in cause else "broke the connection"
     return ProviderError(f"{service.host} {what}: {cause}", retryable=True, billed=True)
+
+
+def _awaited_reply(error: BaseException | None) -> bool:
+    """Whether the request had left. urllib3 reports TLS and proxy failures alike before and after that."""
+    while error is not None:
+        if any(frame.f_code.co_name == "getresponse" for frame, _ in traceback.walk_tb(error.__traceback__)):
+            return True
+        error = error.__context__
+    return False
 
 
 def _details(body: str) -> dict[str, Any]:
@@ -142,8 +155,8 @@ def _words(details: dict[str, Any]) -> str:
 
 def _meant_status(codes: list[Any]) -> int:
     for code in codes:
-        if isinstance(code, int) and 400 <= code < 600:
-            return code
+        if isinstance(code, (int, str)) and re.fullmatch("[45][0-9][0-9]", str(code)):
+            return int(code)
     named = " ".join(code for code in codes if isinstance(code, str)).lower()
     return next((status for words, status in _STATUS_BY_CODE.items() if re.search(words, named)), 400)
 
@@ -153,6 +166,8 @@ def _classify(status: int, said: str) -> tuple[type[ProviderError], bool | None]
         return RateLimitError, False
     if status == 429:
         return RateLimitError, True
+    if status == 403 and "flagged_input" in said:  # OpenRouter's moderation; the key is good
+        return ProviderError, False
     if status in (401, 403) or (status == 400 and re.search(_BAD_KEY, said)):
         return AuthError, False
     if re.search(_OVERFLOW, said) or (status == 413 and "request_too_large" in said):

@@ -115,6 +115,7 @@ def test_a_child_keeps_its_parents_provider_unless_it_means_another_vendor(keys)
     assert keeps(Fallback("xai:x"), None) and not keeps(Fallback("xai:x"), "xai:y")
 
 
+@pytest.mark.slow
 def test_choosing_a_vendor_imports_no_other_codec():
     code = (
         "import sys; from ezai_lite.providers import OpenAI; OpenAI(base_url='http://127.0.0.1:9');"

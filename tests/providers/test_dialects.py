@@ -170,6 +170,7 @@ def test_f15_text_sent_a_byte_at_a_time_arrives_intact(dialect, chunked):
         assert ask(dialect.provider(server), stream=True).text == TEXT
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", DIALECTS)
 @settings(max_examples=15)
 @given(cuts=st.lists(st.floats(0, 1), max_size=30), newline=st.sampled_from([b"\n", b"\r\n", b"\r"]))
@@ -180,6 +181,15 @@ def test_a_stream_reads_the_same_however_its_bytes_are_split(name, cuts, newline
     edges = sorted({0, len(data), *(int(cut * len(data)) for cut in cuts)})
     blocks = [data[start:end] for start, end in zip(edges, edges[1:])]
     assert ask(canned(DIALECTS[name], blocks, kind), stream=True) == whole
+
+
+def test_f16_comments_between_events_and_data_without_its_space_change_nothing(dialect):
+    data, kind = stream_bytes(dialect)
+    end, padding = (b"\n", b"\n") if dialect is OLLAMA else (b"\n\n", b": waiting\n\n:\n\n")
+    padded = data.replace(end, end + padding).replace(b"data: ", b"data:")
+    assert ask(canned(dialect, [padded], kind), stream=True) == ask(
+        canned(dialect, [data], kind), stream=True
+    )
 
 
 @pytest.mark.parametrize("chunked", [True, False])

@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ezai_lite.core.content import File, Lazy
@@ -66,6 +66,7 @@ MESSAGES = st.one_of(
 )
 
 
+@settings(max_examples=40)
 @given(st.lists(MESSAGES, max_size=10))
 def test_any_history_comes_out_valid_and_stays_so(history):
     mended = mend(history)

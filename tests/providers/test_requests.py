@@ -18,7 +18,7 @@ from tests.server import Server
 
 pytestmark = pytest.mark.slow  # the SDKs take seconds to import
 
-SCHEMA = {"type": "object", "properties": {"city": {"type": "string", "minLength": 1}}}
+SCHEMA = {"type": "object", "properties": {"city": {"type": "string", "minLength": 1}}, "required": ["city"]}
 SETTINGS = [
     Settings(),
     Settings(temperature=0.2, top_p=0.9, max_tokens=4000, tool_choice="required"),

@@ -33,11 +33,13 @@ NODE = {"type": "object", "properties": {"next": {"anyOf": [{"$ref": "#/$defs/No
 LINKED = {
     "type": "object",
     "properties": {"head": {"$ref": "#/$defs/Node", "title": "x"}},
+    "required": ["head"],
     "$defs": {"Node": NODE},
 }
 SCORED = {
     "type": "object",
     "properties": {"default": {"type": "integer", "minimum": 1, "description": "Stars."}},
+    "required": ["default"],
 }
 
 

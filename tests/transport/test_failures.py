@@ -3,11 +3,14 @@
 import json
 import logging
 import socket
+import ssl
+import threading
 import time
 import traceback
 from email.utils import formatdate
 
 import pytest
+import requests
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -46,6 +49,16 @@ DAILY = [{"violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}
         (error(429, code="project_spend_limit_exceeded"), RateLimitError, False),
         (error(429, details={"error_code": "enforced_spend_limit_reached"}), RateLimitError, False),
         (error(429, details=DAILY), RateLimitError, False),
+        (error(429, "Your team has used all available credits"), RateLimitError, False),
+        (error(403, "Your newly created team doesn't have any credits yet"), RateLimitError, False),
+        (error(403, "Key limit exceeded"), RateLimitError, False),
+        (error(429, "Rate limit exceeded: free-models-per-day"), RateLimitError, False),
+        (error(429, "Your prepayment credits are depleted"), RateLimitError, False),
+        (error(400, "You have reached your specified API usage limits"), RateLimitError, False),
+        (error(403, "Your input was flagged", metadata={"flagged_input": "x"}), ProviderError, False),
+        (error(400, "The prompt is longer than the maximum model length of 8"), ContextOverflow, False),
+        (error(400, "The input is longer than the model's context length"), ContextOverflow, False),
+        (error(400, "Input is too long for requested model."), ContextOverflow, False),
         (error(402), RateLimitError, False),
         (error(400, "Your credit balance is too low"), RateLimitError, False),
         (error(400, code="context_length_exceeded"), ContextOverflow, False),
@@ -73,6 +86,15 @@ def test_each_refusal_has_its_type(server, step, kind, retryable):
     )
 
 
+@pytest.mark.parametrize(
+    ("code", "kind"),
+    [("429", RateLimitError), ("too_many_requests", RateLimitError), ("INTERNAL", ProviderError)],
+)
+def test_an_error_inside_a_200_is_passing_if_its_code_says_so(server, code, kind):
+    raised = failure(server, error(200, code=code))
+    assert (type(raised), raised.retryable) == (kind, True)
+
+
 def test_an_error_quotes_the_start_of_a_body_without_control_characters(server):
     text = str(
         failure(server, Reply("<h1>Bad \x1b[2Jgateway</h1>" + "x" * 500_000, 502, content_type="text/html"))
@@ -93,6 +115,7 @@ def test_an_endless_error_body_is_not_read_to_its_end(server):
     assert failure(server, Reply(iter(lambda: "x" * 9000, None), 500)).status == 500
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(
     st.recursive(
@@ -157,6 +180,46 @@ def test_waits_double_and_a_later_attempt_may_succeed():
     with Server(error(500), RESET, Reply("{"), chat("ok")) as server:
         assert ask(CHAT.provider(server, max_retries=3), on_retry=lambda _, s: waits.append(s)).text == "ok"
     assert waits == pytest.approx([0.000875, 0.00175, 0.0035], rel=0.15)
+
+
+@pytest.mark.parametrize("step", [CUT, RESET], ids=["cut", "reset"])
+def test_a_proxy_that_fails_after_taking_the_request_may_have_passed_it_on(server, step):
+    with Server(step) as proxy, requests.Session() as session:
+        session.trust_env, session.proxies = False, {"http": proxy.url}
+        raised = failure(server, chat("unasked"), session=session)
+    assert len(proxy.requests) == 1 and raised.billed and "cannot connect" not in str(raised)
+
+
+def test_a_sessions_own_retries_do_not_hide_that_the_request_left(server):
+    with requests.Session() as session:
+        retries = requests.adapters.Retry(total=0, allowed_methods=None)
+        session.mount("http://", requests.adapters.HTTPAdapter(max_retries=retries))
+        assert failure(server, CUT, session=session).billed
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sent", [False, True], ids=["in the handshake", "after the request"])
+def test_a_tls_failure_is_billed_only_once_the_request_has_left(sent, tmp_path, monkeypatch):
+    import trustme
+
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "ca.pem"))
+    over = threading.Event()
+
+    def answer_in_clear():
+        plain = listener.accept()[0]
+        with plain, context.wrap_socket(plain.dup(), server_side=True) if sent else plain.dup() as reader:
+            reader.recv(65_536)
+            plain.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
+            over.wait(30)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener, pytest.raises(ProviderError) as raised:
+        threading.Thread(target=answer_in_clear, daemon=True).start()
+        ask(OpenAI(base_url=f"https://127.0.0.1:{listener.getsockname()[1]}", max_retries=0))
+    over.set()
+    assert "SSL" in str(raised.value) and (raised.value.billed, raised.value.retryable) == (sent, True)
 
 
 def test_a_refused_connection_is_retryable_and_free():
