@@ -87,6 +87,7 @@ def test_f14_state_survives_a_save_and_renamed_calls(dialect, stream):
     assert "next" not in str(reply.state) and "Åre" not in str(reply.state)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", DIALECTS)
 def test_a_conversation_begun_anywhere_goes_on_without_foreign_state(first, dialect):
     with Server(DIALECTS[first].turn, dialect.turn) as server:
