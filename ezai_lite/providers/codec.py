@@ -248,6 +248,8 @@ def laid_out(message: Message, state: JSON) -> list[tuple[JSON, Any]]:
 
 
 def declared(spec: ToolSpec, schema_key: str) -> JSON:
-    """A tool's name, description and schema. Some vendors refuse an object schema without `properties`."""
-    schema = {"type": "object", "properties": {}, **spec.parameters}
-    return merge({}, {"name": spec.name, "description": spec.description or None, schema_key: schema})
+    """A tool's name, description and schema. Vendors refuse a root without `properties`, or with a choice."""
+    schema, about = {"type": "object", "properties": {}, **spec.parameters}, spec.description
+    if rules := {key: schema.pop(key) for key in ("anyOf", "oneOf", "allOf", "not", "enum") if key in schema}:
+        about = f"{about}\n\nThe arguments must also fit this JSON Schema: {to_json(rules)}".strip()
+    return merge({}, {"name": spec.name, "description": about or None, schema_key: schema})

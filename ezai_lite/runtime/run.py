@@ -211,7 +211,8 @@ class Run:
 
     def emit(self, kind: type[Event], **fields: Any) -> Event:
         """Make an event and show it to the hooks. The caller yields it."""
-        event = kind({**self._origin, "elapsed_s": time.monotonic() - self.began, **fields})
+        fields["elapsed_s"] = time.monotonic() - self.began
+        event = kind(self._origin | fields)
         self.spans.see(event)
         if self.hooks:
             with self.tree.hook_lock:

@@ -52,9 +52,8 @@ class SpanTree:
         self._calls: dict[str, _Node] = {}
 
     def see(self, event: Event) -> None:
-        handle = getattr(self, "_on_" + event.kind, None)
-        if handle:
-            handle(event)
+        if event.kind in _HANDLERS:
+            _HANDLERS[event.kind](self, event)
 
     def finish(
         self, status: str, error: BaseException | None, usage: Usage, cost: float | None
@@ -119,3 +118,6 @@ class SpanTree:
     def _on_guardrail(self, event: Event) -> None:
         attributes = {"guardrail": event.name, "stage": event.stage, "outcome": event.outcome}
         (self._turn or self._root).add("guardrail", attributes, event.duration_s)
+
+
+_HANDLERS = {name[4:]: method for name, method in vars(SpanTree).items() if name.startswith("_on_")}

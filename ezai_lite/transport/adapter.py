@@ -19,6 +19,7 @@ POOL_SIZE = 256
 class Session(requests.Session):
     def __init__(self) -> None:
         super().__init__()
+        del self.headers["Accept"], self.headers["Connection"]  # they only repeat HTTP/1.1's defaults
         for scheme in ("https://", "http://"):
             self.mount(scheme, _Adapter(pool_maxsize=POOL_SIZE))
 

@@ -131,8 +131,8 @@ class Transport:
             else:
                 self._session = Session()
         template, settings = self._prepared.get(path) or self._prepare(path)
-        request = template.copy()
-        request.body = body
+        request = requests.PreparedRequest()  # `template.copy()` would copy a cookie jar too
+        vars(request).update(vars(template), headers=template.headers.copy(), body=body)
         request.headers["Content-Length"] = str(len(body))
         if self._session.auth:  # it may sign the body, or hold a token that expires
             request.prepare_auth(self._session.auth)
