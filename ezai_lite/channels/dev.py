@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 POLL_S = 0.2
 MAX_WATCHED = 5000
 # Not a store's files, which every run changes.
-WATCHED = (".py", ".yaml", ".yml", ".md", ".markdown", ".json", ".txt", ".env")
+WATCHED = (".py", ".yaml", ".yml", ".md", ".markdown", ".json", ".txt")
 
 
 class Loaded(Protocol):

@@ -53,7 +53,8 @@ class Api:
             self.policy.admit(request)
             method, route = self._route(request.path)
             if request.method != method:
-                raise Rejected(405, f"{request.path:.80} takes {method}", {"Allow": method})
+                hint = "; to approve or deny, POST to /runs/ID/resume" * request.path.startswith("/runs/")
+                raise Rejected(405, f"{request.path:.80} takes {method}{hint}", {"Allow": method})
             return route(request, replies)
         except Exception as error:
             return self._failed(error, replies)

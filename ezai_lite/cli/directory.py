@@ -57,9 +57,15 @@ def opened(
     args: Namespace, terminal: Terminal, *, offline: bool = False, channels: bool = False
 ) -> Iterator[Directory]:
     """The directory. Meanwhile what its tools print stays off stdout, and SIGTERM acts as Ctrl-C."""
-    loaded = load_with_flags(args, terminal, offline=offline, channels=channels)
-    with loaded.agent, interruptible(), redirect_stdout(sys.stderr):
-        yield loaded
+    try:
+        loaded = load_with_flags(args, terminal, offline=offline, channels=channels)
+        with loaded.agent, interruptible(), redirect_stdout(sys.stderr):
+            yield loaded
+    except ConfigError as error:
+        dotenv = os.path.join(args.directory, ".env")
+        if os.path.isfile(dotenv) and ("variable" in str(error) or "_API_KEY" in str(error)):
+            terminal.note(f"{dotenv} is not read; export its variables first", "yellow")
+        raise
 
 
 def is_durable(store: Store | None) -> bool:

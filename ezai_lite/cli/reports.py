@@ -32,6 +32,8 @@ def validate(args: Namespace, terminal: Terminal) -> int:
         terminal.show(_row("channels", [channel.name for channel in loaded.channels]))
     for line in loaded.unchecked:
         terminal.note(f"not checked: {line}", "dim")
+    if loaded.unlisted:
+        terminal.note(f"in tools/, but not listed under 'tools': {', '.join(loaded.unlisted)}", "dim")
     if loaded.skipped:
         terminal.error("the agent loads, but without the skills named above")
         return FAILED
@@ -45,7 +47,8 @@ def _row(label: str, values: list[str]) -> str:
 
 def _inventory(agent: Agent, no_model: str) -> Iterator[str]:
     provider = getattr(agent.provider, "name", agent.provider)
-    model = getattr(agent.provider, "entries", [agent.model or ("default" if provider else no_model)])
+    own = getattr(agent.model, "id", agent.model)
+    model = getattr(agent.provider, "entries", [own or ("default" if provider else no_model)])
     yield _row("model", [f"{' or '.join(model)}{f' ({provider})' if provider else ''}"])
     yield _row("tools", [tool.name + " (needs approval)" * bool(tool.needs_approval) for tool in agent.tools])
     optional = {

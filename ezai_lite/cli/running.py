@@ -30,7 +30,7 @@ def run(args: Namespace, terminal: Terminal) -> int:
     chats = terminal.interactive and not (args.prompt or args.json)
     text = "" if chats else _prompt(args.prompt, terminal)
     files = [File(path).resolve() for path in args.file]
-    if not (chats or text or files):
+    if not (chats or text or files) and os.path.isdir(args.directory):  # else that was the prompt
         raise UsageError("there is no prompt; give one, pipe one in, or run on a terminal to chat")
     with opened(args, terminal) as loaded:
         driver = _Driver(loaded.agent, args, terminal)

@@ -31,7 +31,8 @@ __all__ = ["Directory", "load", "load_directory", "open_store"]
 class Directory(NamedTuple):
     """What was loaded. Closing `agent` closes everything that the load opened.
 
-    `skipped` says which files in `skills/` were left out, and `unchecked` what `offline` could not look at.
+    `skipped` says which files in `skills/` were left out, `unchecked` what `offline` could not look at, and
+    `unlisted` names the tools in `tools/` that no agent has.
     """
 
     path: str
@@ -40,6 +41,7 @@ class Directory(NamedTuple):
     channels: list[Any]
     skipped: list[str]
     unchecked: list[str]
+    unlisted: list[str]
 
 
 def load(
@@ -95,13 +97,16 @@ def load_directory(
         plan = planner.read(faults.root)
         schedules = read_schedules(plan.folder.folder("schedules")) if plan else []
         served = read_channels(plan.folder.folder("channels"), plan.code) if plan and channels else []
+        if plan:
+            planner.check_prices(plan)
         faults.check()
         assert plan is not None
         if planner.tools and planner.used.isdisjoint(planner.tools):
             faults.warn("agent.yaml", f"'tools' lists none of the caller's: {list(planner.tools)!r:.200}")
         agent = planner.build(plan)
         opened.pop_all()
-    return Directory(faults.root, agent, schedules, served, faults.skipped, faults.unchecked)
+    unlisted = sorted(planner.defined - planner.used)
+    return Directory(faults.root, agent, schedules, served, faults.skipped, faults.unchecked, unlisted)
 
 
 def _root(directory: str | os.PathLike[str]) -> str:

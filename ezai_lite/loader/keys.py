@@ -18,6 +18,13 @@ SETTINGS = {
     "extra": {str: object},
 }
 _LIMITS = {"max_turns": int, "max_total_tokens": int, "max_usd": float, "timeout_s": float}
+_MODEL = {
+    "id": str,
+    "context_window": int,
+    "max_output": int,
+    **dict.fromkeys(["input_cost", "output_cost", "cache_read_cost", "cache_write_cost"], float),
+    "capabilities": [str],
+}
 _PROVIDER = {
     "name": PROVIDERS,
     "base_url": str,
@@ -48,7 +55,7 @@ _GUARDRAILS = [Either(scalar=str, map=_READY)]
 AGENT: dict[str, Any] = {
     "name": str,
     "description": str,
-    "model": Expanded(Either(scalar=str, list=[str])),
+    "model": Expanded(Either(scalar=str, list=[str], map=_MODEL)),
     "provider": Expanded(Either(scalar=PROVIDERS, map=_PROVIDER)),
     **SETTINGS,
     "tools": [str],

@@ -18,6 +18,7 @@ from .code import Code
 from .faults import Faults, suggest
 from .folder import YAML, Folder, read
 from .forms import Entry, lacks, read_form
+from .models import lack_of_price, model_and_provider, vendor_of
 from .toolbox import Toolbox
 
 if TYPE_CHECKING:
@@ -52,7 +53,8 @@ class Planner:
         self.fetch_options = fetch_options
         self.opened = opened
         self.count = 0
-        self.used: set[str] = set()  # the names of the tools that any agent has
+        self.defined: set[str] = set()  # the names of the tools in any tools/
+        self.used: set[str] = set()  # and of those that any agent has
 
     def read(self, path: str, above: tuple[str, ...] = (), parent: Toolbox | None = None) -> Plan | None:
         """`above` holds the real paths of the agents that this one is under."""
@@ -78,6 +80,7 @@ class Planner:
         self.opened.callback(code.close)
         toolbox = Toolbox(code, folder.folder("tools"), self.tools, parent)
         keywords = {"name": os.path.basename(folder.path), **translate.keywords(config, toolbox)}
+        self.defined.update(toolbox.own)
         self.used.update(tool.name for tool in keywords["tools"])
         with self.faults.at(config.value.get("name", config).where):
             to_id("name", keywords["name"])
@@ -93,13 +96,13 @@ class Planner:
         return Plan(folder, config, code, keywords, servers, self._subagents(folder, config, line, toolbox))
 
     def _choose_model(self, config: Entry, keywords: dict[str, Any], top: bool) -> None:
-        model, provider = translate.model_and_provider(config, self.faults)
+        model, provider = model_and_provider(config, self.faults)
         if hasattr(provider, "close"):
             keywords["resources"].append(provider)
         named, given = getattr(provider, "name", provider), self.overrides.get("provider")
         if top:
             model = self.overrides.get("model", model)
-            if "model" in self.overrides and translate.vendor_of(model) not in ("", named):
+            if "model" in self.overrides and vendor_of(model) not in ("", named):
                 provider = None
             provider = given or provider
         elif hasattr(given, "complete") and not hasattr(given, "entries"):
@@ -169,6 +172,20 @@ class Planner:
                 self.faults.add(entry.where, f"no folder {name!r:.80} in subagents/; {suggest(name, paths)}")
         plans = {name: self.read(path, line, toolbox) for name, path in paths.items()}
         return [(plan, modes.get(name.lower(), MODES[0])) for name, plan in plans.items() if plan]
+
+    def check_prices(self, plan: Plan, above: tuple[Any, Any] = (None, None), budget: str = "") -> None:
+        """`above` is the parent's model and provider, and `budget` the place of the nearest `max_usd`."""
+        model, provider = plan.keywords["model"], plan.keywords["provider"]
+        if provider is None and not vendor_of(model) and not hasattr(above[1], "entries"):
+            provider = above[1]
+        if plan.keywords["model"] is None and plan.keywords["provider"] is None:
+            model, provider = above
+        if "max_usd" in getattr(plan.keywords.get("limits"), "given", ()):
+            budget = plan.config.value["limits"].value["max_usd"].where
+        if budget and (problem := lack_of_price(model, provider)):
+            self.faults.add(budget, problem)
+        for subagent, _ in plan.subagents:
+            self.check_prices(subagent, (model, provider), budget)
 
     def build(self, plan: Plan) -> Agent:
         keywords = plan.keywords

@@ -28,6 +28,7 @@ class Toolbox:
         self.own = self._discover()
         self.known: dict[str, Any] = {**(parent.known if parent else _built_in()), **self.own}
         self.broken: list[str] = [*code.broken, *(parent.broken if parent else ())]
+        self.need_approval: set[str] = set(parent.need_approval if parent else ())
 
     def _discover(self) -> dict[str, Tool]:
         found: dict[str, tuple[object, Tool, str]] = {}
@@ -43,7 +44,10 @@ class Toolbox:
         return {name: made for name, (_, made, _) in found.items()}
 
     def choose(self, config: Entry) -> list[Tool]:
-        """The tools that `tools` lists, or without it the agent's own, under `needs_approval`."""
+        """The tools that `tools` lists, or without it the agent's own.
+
+        A parent's `needs_approval` holds here too, or a handoff would be a way around it.
+        """
         known = {**self.known, **self.given}
         listed = _names(config.items("tools")) if "tools" in config.value else dict.fromkeys(self.own, "")
         chosen = {name: as_tool(known[name]) for name in listed if name in known}
@@ -51,11 +55,13 @@ class Toolbox:
             if name not in chosen:
                 self._missing(name, where, f"no tool {name!r:.80}", known)
         for name, where in _names(config.items("needs_approval")).items():
-            if name in chosen:
-                chosen[name] = chosen[name].replace(needs_approval=True)
-            elif name not in listed:
-                self._missing(name, where, f"this agent has no tool {name!r:.80} to approve", chosen)
-        return list(chosen.values())
+            self.need_approval.add(name)
+            if name not in listed:
+                mcp = " (an MCP tool goes in its server's own needs_approval)" * ("mcp" in config.value)
+                self._missing(name, where, f"this agent has no tool {name!r:.80} to approve{mcp}", chosen)
+        return [
+            t.replace(needs_approval=True) if t.name in self.need_approval else t for t in chosen.values()
+        ]
 
     def warn_if_unused(self) -> None:
         if self.modules and not (self.own or self.referred_to or self.faults.found):

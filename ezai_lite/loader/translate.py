@@ -6,14 +6,13 @@ import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from .. import guardrails, providers
+from .. import guardrails
 from ..context.builder import ContextBuilder
 from ..context.compaction import Compaction
 from ..core.completion import Settings
-from ..providers.choice import VENDORS
 from ..runtime.limits import Limits
 from ..schema import shape_of
-from .faults import Faults, suggest
+from .faults import Faults
 from .forms import Entry, lacks
 from .keys import SETTINGS
 from .toolbox import Toolbox
@@ -93,50 +92,6 @@ def _output_type(entry: Entry, toolbox: Toolbox) -> Any:
         with toolbox.faults.at(f"{entry.where}: output_type"):
             shape_of(given)
     return given
-
-
-def vendor_of(model: Any) -> str:
-    """The provider that a model's prefix or record names, if any."""
-    prefix = model.partition(":")[0].strip().lower() if isinstance(model, str) and ":" in model else ""
-    prefix = getattr(model, "provider", prefix)
-    return prefix if prefix in VENDORS else ""
-
-
-def model_and_provider(config: Entry, faults: Faults) -> tuple[Any, Any]:
-    """Neither needs a key until a run begins. A list of models is a Fallback."""
-    model, provider = config.value.get("model"), config.value.get("provider")
-    if model and isinstance(model.value, list):
-        if provider:
-            faults.add(provider.where, "with a list of models, write each as 'provider:id' and drop this key")
-        elif model.whole:
-            with faults.at(model.where):
-                return None, providers.Fallback(*model.plain())
-        return None, None
-    made = provider and _provider(provider, faults)
-    if model:
-        named, prefix = getattr(made, "name", made), vendor_of(model.value)
-        head, colon, _ = model.value.partition(":")
-        if not model.value.strip():
-            faults.add(model.where, "model is empty; write 'provider:id', or leave the key out")
-        elif named and prefix and named != prefix:
-            faults.add(model.where, f"this model is {prefix}'s, but provider is {named!r}; drop one of them")
-        elif colon and not (named or prefix) and (advice := suggest(head, VENDORS)).endswith("?"):
-            faults.warn(model.where, f"{head!r} is not a provider; {advice}")
-    return model and model.value, made
-
-
-def _provider(entry: Entry, faults: Faults) -> Any:
-    if isinstance(entry.value, str):
-        return entry.value
-    if not lacks(entry, "name", faults):
-        options = entry.plain()
-        name = options.pop("name")
-        if "api" in options and name not in ("openai", "xai"):
-            faults.add(entry.value["api"].where, f"'api' is for openai and xai, not {name}")
-            return None
-        with faults.at(entry.where):
-            return getattr(providers, VENDORS[name][0])(**options)
-    return None
 
 
 def open_store(location: str, folder: str = "") -> SQLStore:

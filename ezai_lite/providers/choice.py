@@ -120,6 +120,13 @@ def _vendor(given: str | None, prefix: str, id: str) -> str:
         raise ConfigError(f"there is no provider {name!r}{source}; choose one of {', '.join(VENDORS)}")
     if prefix and name != prefix:
         raise ConfigError(f"provider {name!r} contradicts model '{prefix}:{id}'; leave one of them out")
+    maker, slash, rest = id.partition("/")
+    routed = any(os.environ.get(f"OPENROUTER_{each}") for each in ("API_KEY", "BASE_URL"))
+    if not name and slash and maker in VENDORS and not routed:  # as other libraries spell a provider
+        raise ConfigError(
+            f"{id!r} is taken for an OpenRouter id, and OPENROUTER_API_KEY is not set; "
+            f"for {maker} itself, write '{maker}:{rest}'"
+        )
     name = name or _implied(id)
     name = name or next((name for name, (_, key) in VENDORS.items() if os.environ.get(key, "").strip()), "")
     if not name and not os.environ.get("OPENAI_BASE_URL"):

@@ -296,3 +296,8 @@ def test_a_client_that_leaves_during_a_silent_tool_cancels_its_run(memory, strea
         stall.release.set()
         until(lambda: client.post("/runs/r/resume", json={"retry": [pending["id"]]}).ok)
         assert memory.result("r").status == "done"
+
+
+def test_a_guess_at_the_route_for_approvals_is_told_the_right_one():
+    with served(scripted()) as client:
+        assert "POST to /runs/ID/resume" in client.post("/runs/r1/approve", json={}).json()["error"]

@@ -115,3 +115,19 @@ def test_the_example_uses_every_folder_and_pauses_for_a_large_refund(ezai, model
     result = json.loads(ezai("run", "support", "Refund both", "--json").out)
     assert [call["error"] for call in result["calls"]] == [None] * 3
     assert [(item["agent"], item["args"]["amount_usd"]) for item in result["pending"]] == [("billing", 84)]
+
+
+def test_validate_names_the_tools_that_no_agent_has(ezai, shop):
+    write(shop, {"agent.yaml": "tools: [refund]"})
+    checked = ezai("validate", "shop")
+    assert (checked.code, checked.err) == (0, "in tools/, but not listed under 'tools': order_status\n")
+
+
+def test_a_prompt_given_in_place_of_the_directory_is_named(ezai):
+    assert "'what is up': no such directory" in ezai("run", "what is up").err
+
+
+def test_a_key_left_in_a_dotenv_file_is_explained_and_not_shown(ezai, tmp_path):
+    write(tmp_path, {"a/agent.yaml": "model: openai:gpt-4o", "a/.env": "OPENAI_API_KEY=sk-planted"})
+    said = ezai("run", "a", "Hello").err
+    assert ".env is not read; export" in said and "sk-planted" not in said

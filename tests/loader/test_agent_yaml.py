@@ -2,7 +2,7 @@
 
 import pytest
 
-from ezai_lite import GuardrailTripped, Limits, Registry, Settings, SQLiteStore, load, tool
+from ezai_lite import GuardrailTripped, Limits, Registry, Settings, SQLiteStore, Usage, load, tool
 from ezai_lite.loader import load_directory
 from ezai_lite.providers import OpenAI
 from ezai_lite.testing import ScriptedProvider, call
@@ -75,6 +75,39 @@ def test_needs_approval_pauses_the_run(tmp_path):
     paused = agent.run("Refund A1")
     assert (paused.status, paused.calls) == ("paused", [])
     assert agent.resume(paused, approve=[paused.pending[0].id]).calls[0].output == "refunded A1"
+
+
+def test_a_subagent_is_no_way_around_its_parents_needs_approval(tmp_path):
+    files = {
+        "agent.yaml": "needs_approval: [refund]",
+        "tools/shop.py": REFUND,
+        "subagents/a/agent.yaml": "tools: []",
+        "subagents/a/subagents/b/agent.yaml": "tools: [refund, add]",
+    }
+    model = ScriptedProvider([call("handoff_a"), call("handoff_b"), call("refund", order="A7")])
+    with load(write(tmp_path, files), provider=model) as agent:
+        assert [item.name for item in agent.run("Refund A7.").pending] == ["refund"]
+        assert not agent.handoffs[0].agent.handoffs[0].agent.toolbox["add"].needs_approval
+
+
+def test_a_model_may_be_given_the_price_that_a_budget_needs(tmp_path):
+    with Server(chat("Hi.")) as server:
+        text = f"""
+            model: {{id: mine, input_cost: 2, output_cost: 4, context_window: 9000}}
+            provider: {{name: openai, base_url: "{server.url}"}}
+            limits: {{max_usd: 1}}
+        """
+        with load(write(tmp_path, {"agent.yaml": text})) as agent:
+            result = agent.run("Hello")
+    assert result.cost == pytest.approx((2 * result.usage.input + 4 * result.usage.output) / 1e6)
+    assert (result.cost > 0, agent.model.context_window) == (True, 9000)
+
+
+def test_a_price_replaces_the_whole_of_the_catalogs_and_keeps_the_rest(tmp_path):
+    text = "model: {id: 'gemini:gemini-2.5-pro', input_cost: 1, output_cost: 2}"
+    with load(write(tmp_path, {"agent.yaml": text})) as agent:
+        assert agent.model.cost(Usage(input=1_000_000, cache_read=500_000, output=1_000_000)) == 3
+        assert (agent.model.provider, agent.model.has("tools")) == ("gemini", True)
 
 
 def test_guardrails_hooks_and_output_type_may_be_the_directorys_own_code(tmp_path):

@@ -45,6 +45,13 @@ def test_all_faults_come_at_once_in_order(tmp_path):
     ("text", "expected"),
     [
         ("Model: gpt-4o", "did you mean 'model'?"),
+        ("model: {input_cost: 1}", "'id' must be given"),
+        ("model: {id: mine, input_cost: 1}", "'output_cost' must be given"),
+        ("model: {id: mine, input_cost: -1, output_cost: 1}", "input_cost must be 0 or more"),
+        ("limits: {max_usd: 1}\nmodel: openai:gpt-4o-mimi", "'gpt-4o-mimi'; did you mean 'gpt-4o-mini'?"),
+        ("limits: {max_usd: 1}\nmodel: llama3.2\nprovider: ollama", "write model as a map of id, input_cost"),
+        ("limits: {max_usd: 1}\nmodel: ['openai:gpt-4o', 'ollama:qwen3']", "none is known for 'qwen3'"),
+        ("needs_approval: [git_push]\nmcp: [{name: git, command: git}]", "its server's own needs_approval"),
         ("max_usd: 1", "indent it under 'limits'"),
         ("memory: agent.db", "write 'store: agent.db'"),
         ("instructions: Be kind.", "instructions.md"),
@@ -245,3 +252,15 @@ def test_any_yaml_gives_an_agent_or_a_config_error(tmp_path):
             load_directory(write(tmp_path, files), offline=True).agent.close()
             loaded += 1
     assert 25 < loaded < 275
+
+
+@pytest.mark.parametrize(
+    ("top", "below", "place"),
+    [
+        ("model: openai:gpt-4o\nlimits: {max_usd: 1}", "model: ollama:qwen3", "agent.yaml:2"),
+        ("model: ollama:qwen3", "limits: {max_usd: 1}", "subagents/a/agent.yaml:1"),
+    ],
+)
+def test_a_budget_needs_the_price_of_every_model_under_it(tmp_path, top, below, place):
+    [line] = faults(tmp_path, {"agent.yaml": top, "subagents/a/agent.yaml": below})
+    assert line.startswith(f"{place}: max_usd needs a price, and none is known for 'qwen3'")

@@ -133,3 +133,10 @@ def test_choosing_a_vendor_imports_no_other_codec():
         "failures",
         "sse",
     }
+
+
+def test_a_provider_spelt_with_a_slash_is_explained_unless_openrouter_is_set_up(monkeypatch):
+    with pytest.raises(ConfigError, match="write 'openai:gpt-4o'"):
+        resolve("openai/gpt-4o")
+    monkeypatch.setenv("OPENROUTER_API_KEY", KEY)
+    assert resolve("openai/gpt-4o")[0].name == "openrouter"

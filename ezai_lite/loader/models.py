@@ -1,0 +1,95 @@
+"""The keys `model` and `provider`, and whether the model has the price that `max_usd` needs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .. import models, providers
+from ..models import Model
+from ..providers.choice import VENDORS, priced
+from .faults import Faults, suggest
+from .forms import Entry, lacks
+
+_NO_PRICE = {"cache_read_cost": None, "cache_write_cost": None, "tiers": (), "price_changes": ()}
+
+
+def vendor_of(model: Any) -> str:
+    """The provider that a model's prefix or record names, if any."""
+    prefix = model.partition(":")[0].strip().lower() if isinstance(model, str) and ":" in model else ""
+    prefix = getattr(model, "provider", prefix)
+    return prefix if prefix in VENDORS else ""
+
+
+def model_and_provider(config: Entry, faults: Faults) -> tuple[Any, Any]:
+    """Neither needs a key until a run begins. A list of models is a Fallback, and a map is a Model."""
+    model, provider = config.value.get("model"), config.value.get("provider")
+    if model and isinstance(model.value, list):
+        if provider:
+            faults.add(provider.where, "with a list of models, write each as 'provider:id' and drop this key")
+        elif model.whole:
+            with faults.at(model.where):
+                return None, providers.Fallback(*model.plain())
+        return None, None
+    made = provider and _provider(provider, faults)
+    if not model or (isinstance(model.value, dict) and lacks(model, "id", faults)):
+        return None, made
+    figures: dict[str, Any] = model.plain() if isinstance(model.value, dict) else {"id": model.value}
+    id = figures.pop("id")
+    named, prefix = getattr(made, "name", made), vendor_of(id)
+    head, colon, _ = id.partition(":")
+    if not id.strip():
+        faults.add(model.where, "model is empty; write 'provider:id', or leave the key out")
+    elif named and prefix and named != prefix:
+        faults.add(model.where, f"this model is {prefix}'s, but provider is {named!r}; drop one of them")
+    elif colon and not (named or prefix) and (advice := suggest(head, VENDORS)).endswith("?"):
+        faults.warn(model.where, f"{head!r} is not a provider; {advice}")
+    elif figures:
+        with faults.at(model.where):
+            return _described(priced(id, named or ""), figures, model, faults), made
+    return id, made
+
+
+def _described(known: Model, figures: dict[str, Any], entry: Entry, faults: Faults) -> Model:
+    """The catalog's model with the file's figures. A price replaces the whole of the catalog's."""
+    for key, value in figures.items():
+        least = 0 if key.endswith("_cost") else 1
+        if key != "capabilities" and value < least:
+            faults.add(entry.value[key].where, f"{key} must be {least} or more, not {value}")
+    if any(key.endswith("_cost") for key in figures) and not lacks(entry, "input_cost output_cost", faults):
+        figures = {**_NO_PRICE, **figures}
+    return known._replace(**figures)
+
+
+def _provider(entry: Entry, faults: Faults) -> Any:
+    if isinstance(entry.value, str):
+        return entry.value
+    if not lacks(entry, "name", faults):
+        options = entry.plain()
+        name = options.pop("name")
+        if "api" in options and name not in ("openai", "xai"):
+            faults.add(entry.value["api"].where, f"'api' is for openai and xai, not {name}")
+            return None
+        with faults.at(entry.where):
+            return getattr(providers, VENDORS[name][0])(**options)
+    return None
+
+
+def lack_of_price(model: Any, provider: Any) -> str:
+    """Why `max_usd` could not be kept with this model. A caller's own provider is not judged."""
+    if entries := getattr(provider, "entries", None):
+        return next(filter(None, (lack_of_price(entry, None) for entry in entries)), "")
+    vendor = getattr(provider, "name", provider) or ""
+    if not isinstance(model, (str, Model)) or (provider is not None and vendor not in VENDORS):
+        return ""
+    if isinstance(model, str):
+        prefix = vendor_of(model)
+        id = (model.partition(":")[2] if prefix else model).strip()
+        model = models.get(f"{prefix or vendor}:{id}" if prefix or vendor else id)
+    if model.priced:
+        return ""
+    near = suggest(model.id, (known.id for known in models.catalog(model.provider or None) if known.priced))
+    advice = f"{near} If not, " if near.endswith("?") else ""
+    return (
+        f"max_usd needs a price, and none is known for {model.id!r:.80}; {advice}"
+        "write model as a map of id, input_cost and output_cost, or use max_total_tokens"
+    )
