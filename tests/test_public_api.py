@@ -25,7 +25,7 @@ INTERNAL = {
     "mistake",
     "noting",
 }
-INTERNAL |= {"check_key", "describe", "home", "key_variables"}
+INTERNAL |= {"check_api_key", "describe_model", "fallback_models", "home", "key_variables"}
 
 
 def signature(function):

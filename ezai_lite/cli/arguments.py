@@ -178,7 +178,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         # By itself, since only then may a flag stand between the directory and the prompt.
         return commands.choices[name].parse_intermixed_args(words)
     if name:
-        from ..loader.faults import suggest
+        from ..core.spelling import suggest
 
         raise UsageError(f"no command {name!r:.80}; {suggest(name, _COMMANDS)}")
     top.parse_args(words)

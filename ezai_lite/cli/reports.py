@@ -48,7 +48,7 @@ def _row(label: str, values: list[str]) -> str:
 def _inventory(agent: Agent, no_model: str) -> Iterator[str]:
     provider = getattr(agent.provider, "name", agent.provider)
     own = getattr(agent.model, "id", agent.model)
-    model = getattr(agent.provider, "entries", [own or ("default" if provider else no_model)])
+    model = getattr(agent.provider, "fallback_entries", [own or ("default" if provider else no_model)])
     yield _row("model", [f"{' or '.join(model)}{f' ({provider})' if provider else ''}"])
     yield _row("tools", [tool.name + " (needs approval)" * bool(tool.needs_approval) for tool in agent.tools])
     optional = {

@@ -12,9 +12,9 @@ from .. import channels
 from ..channels.channel import interruptible
 from ..core.errors import ConfigError, RunConflict
 from ..core.result import Result
+from ..core.spelling import suggest
 from ..loader import Directory
 from ..loader.channels import TOKEN_VARIABLE, http_channel
-from ..loader.faults import suggest
 from ..schedules import Schedule, Scheduler
 from .arguments import FAILED, PAUSED, UsageError
 from .directory import load_with_flags, opened

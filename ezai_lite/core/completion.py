@@ -85,3 +85,13 @@ class Completion(NamedTuple):
     @property
     def tool_calls(self) -> list[ToolCall]:
         return list(self.message.tool_calls)
+
+
+def with_cost(completion: Completion, asked: Model) -> Completion:
+    """With its model and its cost filled in. What the vendor billed wins; without usage, none is known."""
+    model, cost = completion.model or asked, completion.cost
+    if cost is None and completion.usage.total:
+        cost = model.cost(completion.usage)
+    if model is completion.model and cost is completion.cost:
+        return completion
+    return completion._replace(model=model, cost=cost)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import difflib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ..core.errors import ConfigError
@@ -68,11 +67,3 @@ class _TooMany(ConfigError):
 def _position(message: str) -> tuple[str, int]:
     file, line = [*message.split(":"), ""][:2]
     return file, int(line) if line.isdecimal() else 0
-
-
-def suggest(word: str, known: Iterable[str]) -> str:
-    """The likeliest of `known`, or else a list of them."""
-    spellings = {name.lower(): name for name in known}
-    if near := difflib.get_close_matches(word.lower()[:80], spellings, 1):
-        return f"did you mean {spellings[near[0]]!r}?"
-    return f"choose from {', '.join(list(spellings.values())[:30])}" if spellings else "there are none"

@@ -13,8 +13,9 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from ..core.spelling import suggest
 from ..core.yaml_text import Node, YamlSyntaxError, parse_yaml
-from .faults import Faults, suggest
+from .faults import Faults
 from .folder import read
 
 _VARIABLE = re.compile(r"\$(?:\$|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(?::-([^{}]*))?\}|(\{))", re.ASCII)

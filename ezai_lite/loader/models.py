@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from .. import models, providers
+from ..core.spelling import did_you_mean
 from ..models import Model
+from ..models.index import split
 from ..providers.choice import VENDORS, priced
-from .faults import Faults, suggest
+from .faults import Faults
 from .forms import Entry, lacks
 
 _NO_PRICE = {"cache_read_cost": None, "cache_write_cost": None, "tiers": (), "price_changes": ()}
@@ -15,8 +17,7 @@ _NO_PRICE = {"cache_read_cost": None, "cache_write_cost": None, "tiers": (), "pr
 
 def vendor_of(model: Any) -> str:
     """The provider that a model's prefix or record names, if any."""
-    prefix = model.partition(":")[0].strip().lower() if isinstance(model, str) and ":" in model else ""
-    prefix = getattr(model, "provider", prefix)
+    prefix = split(model)[0] if isinstance(model, str) else getattr(model, "provider", "")
     return prefix if prefix in VENDORS else ""
 
 
@@ -41,7 +42,7 @@ def model_and_provider(config: Entry, faults: Faults) -> tuple[Any, Any]:
         faults.add(model.where, "model is empty; write 'provider:id', or leave the key out")
     elif named and prefix and named != prefix:
         faults.add(model.where, f"this model is {prefix}'s, but provider is {named!r}; drop one of them")
-    elif colon and not (named or prefix) and (advice := suggest(head, VENDORS)).endswith("?"):
+    elif colon and not (named or prefix) and (advice := did_you_mean(head, VENDORS)):
         faults.warn(model.where, f"{head!r} is not a provider; {advice}")
     elif figures:
         with faults.at(model.where):
@@ -76,19 +77,19 @@ def _provider(entry: Entry, faults: Faults) -> Any:
 
 def lack_of_price(model: Any, provider: Any) -> str:
     """Why `max_usd` could not be kept with this model. A caller's own provider is not judged."""
-    if entries := getattr(provider, "entries", None):
+    if entries := getattr(provider, "fallback_entries", None):
         return next(filter(None, (lack_of_price(entry, None) for entry in entries)), "")
     vendor = getattr(provider, "name", provider) or ""
     if not isinstance(model, (str, Model)) or (provider is not None and vendor not in VENDORS):
         return ""
     if isinstance(model, str):
-        prefix = vendor_of(model)
-        id = (model.partition(":")[2] if prefix else model).strip()
-        model = models.get(f"{prefix or vendor}:{id}" if prefix or vendor else id)
+        model = models.get(f"{vendor}:{model}" if vendor and not vendor_of(model) else model)
     if model.priced:
         return ""
-    near = suggest(model.id, (known.id for known in models.catalog(model.provider or None) if known.priced))
-    advice = f"{near} If not, " if near.endswith("?") else ""
+    near = did_you_mean(
+        model.id, (known.id for known in models.catalog(model.provider or None) if known.priced)
+    )
+    advice = f"{near} If not, " if near else ""
     return (
         f"max_usd needs a price, and none is known for {model.id!r:.80}; {advice}"
         "write model as a map of id, input_cost and output_cost, or use max_total_tokens"

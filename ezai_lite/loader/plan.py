@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..agent import Agent
 from ..core.ids import to_id
+from ..core.spelling import suggest
 from ..providers.choice import VENDORS
 from ..runtime.teams import MAX_DEPTH, MODES, Handoff
 from ..skills import Skill, load_skills
 from ..tools import Tool
 from . import keys, translate
 from .code import Code
-from .faults import Faults, suggest
+from .faults import Faults
 from .folder import YAML, Folder, read
 from .forms import Entry, lacks, read_form
 from .models import lack_of_price, model_and_provider, vendor_of
@@ -105,7 +106,7 @@ class Planner:
             if "model" in self.overrides and vendor_of(model) not in ("", named):
                 provider = None
             provider = given or provider
-        elif hasattr(given, "complete") and not hasattr(given, "entries"):
+        elif hasattr(given, "complete") and not hasattr(given, "fallback_entries"):
             # A stand-in answers for every agent, so that no test reaches a vendor by way of a subagent.
             vendor = getattr(given, "name", "")
             if vendor not in VENDORS or provider == vendor:
@@ -176,7 +177,7 @@ class Planner:
     def check_prices(self, plan: Plan, above: tuple[Any, Any] = (None, None), budget: str = "") -> None:
         """`above` is the parent's model and provider, and `budget` the place of the nearest `max_usd`."""
         model, provider = plan.keywords["model"], plan.keywords["provider"]
-        if provider is None and not vendor_of(model) and not hasattr(above[1], "entries"):
+        if provider is None and not vendor_of(model) and not hasattr(above[1], "fallback_entries"):
             provider = above[1]
         if plan.keywords["model"] is None and plan.keywords["provider"] is None:
             model, provider = above

@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ..core.spelling import suggest
 from ..memory.tools import forget, remember
 from ..tools import Tool, as_tool, is_tool
 from .code import Code
-from .faults import suggest
 from .folder import Folder, stem
 from .forms import Entry
 

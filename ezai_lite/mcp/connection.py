@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import difflib
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 
 from ..core.errors import ConfigError
 from ..core.run_context import RunContext
+from ..core.spelling import did_you_mean
 from ..tools import Tool, safe_name
 from .client import Client
 from .config import Http, Stdio
@@ -102,8 +102,7 @@ def _caller(client: Client, listing: Json) -> Callable[..., Any]:
 def _check_names(server: Stdio | Http, option: str, wanted: Iterable[str], names: list[str]) -> None:
     for name in wanted:
         if name not in names:
-            near = difflib.get_close_matches(name, names, 1)
-            hint = f"did you mean {near[0]!r}?" if near else f"it has {names[:50]}"
+            hint = did_you_mean(name, names) or f"it has {names[:50]}"
             raise server.mistake(f"{option} names {name!r}, which the server lacks; {hint}")
 
 

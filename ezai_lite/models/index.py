@@ -16,16 +16,34 @@ from .model import Model
 
 _TABLES = ("openai", "openrouter", "xai", "anthropic", "gemini")
 PROVIDERS = (*_TABLES, "ollama")  # Ollama serves whatever its owner pulled, at a cost that only they know
-_FAMILIES = {"claude": "anthropic", "gemini": "gemini", "models/gemini": "gemini", "grok": "xai"}
+_FAMILIES = {
+    "ollama": ("gpt-oss", "hf.co/"),
+    "openai": ("gpt-", "chatgpt-", "o1", "o3", "o4", "ft:", "text-embedding-"),
+    "anthropic": ("claude-",),
+    "gemini": ("gemini-", "models/gemini-"),
+    "xai": ("grok-",),
+}
 
 
 def get(name: str) -> Model:
     """The model that `"provider:id"` or a bare id names. An unknown one has no price and no capabilities."""
-    provider, colon, id = name.partition(":")
-    if colon and provider in PROVIDERS:
-        return lookup(provider, id) or Model(id, provider)
-    likely = _FAMILIES.get(name.partition("-")[0], "openrouter" if "/" in name else "openai")
-    return lookup(likely, name) or Model(name)
+    provider, id = split(name)
+    return lookup(provider or implied(id) or "openai", id) or Model(id, provider)
+
+
+def split(name: str) -> tuple[str, str]:
+    """The provider that a name begins with, if any, and the id. Ids may hold colons themselves."""
+    prefix, colon, id = (part.strip() for part in name.partition(":"))
+    return (prefix.lower(), id) if colon and prefix.lower() in PROVIDERS else ("", name.strip())
+
+
+def family(id: str) -> str:
+    """The provider whose ids begin like this one, if any."""
+    return next((provider for provider, starts in _FAMILIES.items() if id.startswith(starts)), "")
+
+
+def implied(id: str) -> str:
+    return family(id) or ("openrouter" if "/" in id else "ollama" if ":" in id else "")
 
 
 def lookup(provider: str, id: str) -> Model | None:

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 import requests
 
 from .. import models
-from ..core.completion import Completion, Delta, Request
+from ..core.completion import Completion, Delta, Request, with_cost
 from ..core.errors import AuthError, ConfigError, ProviderError
 from ..core.messages import Message
 from ..core.stop import Stop
@@ -108,7 +108,7 @@ class HTTPProvider:
         from .embeddings import batches, decoded, format_of, joined
 
         format = format_of(self.name)
-        self.check_key()
+        self.check_api_key()
         known, parts = priced(model or format.default_model, self.name), []
         for batch in batches(texts, format.batch_size):
             path, body = format.request(known, batch, dimensions)
@@ -116,14 +116,14 @@ class HTTPProvider:
             parts.append(self._fetch(path, to_bytes(body), read))
         return joined(parts, known)
 
-    def describe(self, model: str | Model) -> Model:
+    def describe_model(self, model: str | Model) -> Model:
         """What is known of a model when this provider serves it."""
         return priced(model, self.name)
 
     def native_output(self, model: Model, with_tools: bool) -> bool:
         return model.has("structured_output_with_tools" if with_tools else "structured_output")
 
-    def check_key(self) -> None:
+    def check_api_key(self) -> None:
         """Raise if a request would certainly be refused for want of a key."""
         if self._keyless and self._needs_key:
             others = ", ".join(key for name, (_, key) in VENDORS.items() if name != self.name)
@@ -153,8 +153,8 @@ class HTTPProvider:
         raise NotImplementedError
 
     def _reply(self, request: Request, stream: bool) -> Replying:
-        self.check_key()
-        model = self.describe(request.model)
+        self.check_api_key()
+        model = self.describe_model(request.model)
         encoded = self._codec.encode(request, model, stream)
         stop, turn = Stop(request.deadline, request.cancel), len(request.messages)
         failures: list[ProviderError] = []
@@ -169,11 +169,9 @@ class HTTPProvider:
                     raise
                 failures.append(error)
             self._wait(failures, stop, request)
-        usage, cost = reply.usage or Usage(), reply.billed_usd
+        usage = reply.usage or Usage()
         model = _answering(model, reply.model_id, usage)
-        if cost is None and usage.total:
-            cost = model.cost(usage)
-        return Completion(message, finish, usage, cost, model, reply.refusal)
+        return with_cost(Completion(message, finish, usage, reply.billed_usd, model, reply.refusal), model)
 
     def _fetch(self, path: str, body: bytes, read: Callable[[Any], Embeddings]) -> Embeddings:
         failures: list[ProviderError] = []

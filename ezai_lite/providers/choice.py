@@ -14,6 +14,7 @@ from .. import models
 from ..core.completion import Completion, Request
 from ..core.errors import ConfigError
 from ..models import Model
+from ..models.index import family, implied, split
 
 # Each provider's class, and the variable that chooses it when nothing else does.
 VENDORS = {
@@ -23,13 +24,6 @@ VENDORS = {
     "openrouter": ("OpenRouter", "OPENROUTER_API_KEY"),
     "xai": ("XAI", "XAI_API_KEY"),
     "ollama": ("Ollama", "OLLAMA_HOST"),
-}
-_FAMILIES = {
-    "ollama": ("gpt-oss", "hf.co/"),
-    "openai": ("gpt-", "chatgpt-", "o1", "o3", "o4", "ft:", "text-embedding-"),
-    "anthropic": ("claude-",),
-    "gemini": ("gemini-", "models/gemini-"),
-    "xai": ("grok-",),
 }
 
 
@@ -59,12 +53,12 @@ def resolve(
         provider = _build(_vendor(provider, prefix, id))
     elif isinstance(provider, type) or not callable(getattr(provider, "complete", None)):
         raise ConfigError(f"provider is a name or an instance with a complete method, not {provider!r}")
-    if hasattr(provider, "check_key"):
-        provider.check_key()
-    if model is None or hasattr(provider, "entries"):
+    if hasattr(provider, "check_api_key"):
+        provider.check_api_key()
+    if model is None or hasattr(provider, "fallback_entries"):
         model = getattr(provider, "default_model", None) or "model"
-    if hasattr(provider, "describe"):
-        return provider, provider.describe(model)
+    if hasattr(provider, "describe_model"):
+        return provider, provider.describe_model(model)
     return provider, priced(model, getattr(provider, "name", ""))
 
 
@@ -73,47 +67,34 @@ def priced(model: str | Model, vendor: str) -> Model:
     prefix, id = _split(model)
     if isinstance(model, Model):
         return model if model.provider or vendor not in VENDORS else model._replace(provider=vendor)
-    vendor = prefix or (vendor if vendor in VENDORS else _implied(id))
+    vendor = prefix or (vendor if vendor in VENDORS else implied(id))
     return models.get(f"{vendor}:{id}") if vendor else Model(id)
 
 
 def _split(model: str | Model | None) -> tuple[str, str]:
-    """The provider that a model names, if any, and its id. Ids may hold colons themselves."""
     if model is None:
         return "", ""
     if isinstance(model, Model):
         return (model.provider if model.provider in VENDORS else ""), model.id
-    if isinstance(model, str):
-        prefix, colon, id = (part.strip() for part in model.partition(":"))
-        if not colon or prefix.lower() not in VENDORS:
-            prefix, id = "", model.strip()
-        if id:
-            return prefix.lower(), id
+    if isinstance(model, str) and (parts := split(model))[1]:
+        return parts
     raise ConfigError(f"model is 'provider:id', an id or a Model, not {model!r}")
-
-
-def _family(id: str) -> str:
-    return next((vendor for vendor, starts in _FAMILIES.items() if id.startswith(starts)), "")
-
-
-def _implied(id: str) -> str:
-    return _family(id) or ("openrouter" if "/" in id else "ollama" if ":" in id else "")
 
 
 def _inherits(parent: tuple[Provider, Model], prefix: str, id: str) -> bool:
     provider, name = parent[0], getattr(parent[0], "name", "")
-    if hasattr(provider, "entries"):  # a Fallback has its own models, and would ignore this one
+    if hasattr(provider, "fallback_entries"):  # a Fallback has its own models, and would ignore this one
         return False
     if name not in VENDORS:
         return prefix in ("", parent[1].provider)
     # On a server of the caller's own, a slash or a colon in an id says nothing.
-    return (prefix or (_implied(id) if getattr(provider, "official", True) else _family(id))) in ("", name)
+    return (prefix or (implied(id) if getattr(provider, "official", True) else family(id))) in ("", name)
 
 
 def _vendor(given: str | None, prefix: str, id: str) -> str:
     name = (given or prefix or os.environ.get("PROVIDER", "")).strip().lower()
     head, _, tail = id.partition(":")
-    if not name and head != "ft" and _family(tail):
+    if not name and head != "ft" and family(tail):
         name = head  # a misspelt prefix, which would otherwise pass for an Ollama tag
     if name and name not in VENDORS:
         source = "" if given or name == head else " (from the PROVIDER variable)"
@@ -127,7 +108,7 @@ def _vendor(given: str | None, prefix: str, id: str) -> str:
             f"{id!r} is taken for an OpenRouter id, and OPENROUTER_API_KEY is not set; "
             f"for {maker} itself, write '{maker}:{rest}'"
         )
-    name = name or _implied(id)
+    name = name or implied(id)
     name = name or next((name for name, (_, key) in VENDORS.items() if os.environ.get(key, "").strip()), "")
     if not name and not os.environ.get("OPENAI_BASE_URL"):
         variables = ", ".join(key for _, key in VENDORS.values())

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator, Iterator
 from typing import Any, Union
 
-from ..core.completion import Completion, Delta, Request
+from ..core.completion import Completion, Delta, Request, with_cost
 from ..core.errors import ConfigError, ProviderError, RateLimitError
 from ..core.log import log
 from ..core.stop import Stop
@@ -27,17 +27,22 @@ class Fallback:
     def __init__(self, *entries: Entry) -> None:
         if not entries or any(isinstance(entry, list) for entry in entries):
             raise ConfigError("Fallback takes its models one by one: Fallback('openai:id', 'anthropic:id')")
-        self.entries = entries
+        self.fallback_entries = entries
         self._pairs: list[tuple[Any, Model]] = []
+        self._made: list[Any] = []
 
     @property
-    def models(self) -> list[Model]:
+    def fallback_models(self) -> list[Model]:
         """Every model that might answer."""
-        return [each for provider, model in self._resolved() for each in getattr(provider, "models", [model])]
+        return [
+            each
+            for provider, model in self._resolved()
+            for each in getattr(provider, "fallback_models", [model])
+        ]
 
     @property
     def default_model(self) -> Model:
-        return self.models[0]
+        return self.fallback_models[0]
 
     def native_output(self, model: Model, with_tools: bool) -> bool:
         return all(
@@ -54,19 +59,36 @@ class Fallback:
         return self._ask(request, True)
 
     def close(self) -> None:
-        for provider, _ in self._pairs:
-            if hasattr(provider, "close"):
-                provider.close()
+        """Close the providers that were made here from names."""
+        for provider in self._made:
+            provider.close()
 
     def __repr__(self) -> str:
-        return f"Fallback{self.entries!r}"
+        return f"Fallback{self.fallback_entries!r}"
 
     def _resolved(self) -> list[tuple[Any, Model]]:
         """All at once, so that a missing key shows on the first run and not in the first outage."""
         if not self._pairs:
-            last = len(self.entries) - 1
-            self._pairs = [_pair(entry, index == last) for index, entry in enumerate(self.entries)]
+            last = len(self.fallback_entries) - 1
+            self._pairs = [
+                self._pair(entry, index == last) for index, entry in enumerate(self.fallback_entries)
+            ]
         return self._pairs
+
+    def _pair(self, entry: Entry, last: bool) -> tuple[Any, Model]:
+        given: Any
+        if isinstance(entry, (str, Model)):
+            given, model = None, entry
+        elif isinstance(entry, tuple) and len(entry) == 2:
+            given, model = entry
+        else:
+            given, model = entry, None
+        pair: tuple[Any, Model] = resolve(model, given)
+        if pair[0] is not given:
+            self._made.append(pair[0])
+            if not last:
+                pair[0].max_retries = 0
+        return pair
 
     def _ask(self, request: Request, stream: bool) -> Iterator[Delta | Completion]:
         pairs = self._resolved()
@@ -75,7 +97,7 @@ class Fallback:
             try:
                 for item in items:
                     shown = True
-                    yield _priced(item, model) if isinstance(item, Completion) else item
+                    yield with_cost(item, model) if isinstance(item, Completion) else item
                 return
             except ProviderError as error:
                 if (
@@ -92,20 +114,6 @@ class Fallback:
             Stop(request.deadline, request.cancel).check()
 
 
-def _pair(entry: Entry, last: bool) -> tuple[Any, Model]:
-    given: Any
-    if isinstance(entry, (str, Model)):
-        given, model = None, entry
-    elif isinstance(entry, tuple) and len(entry) == 2:
-        given, model = entry
-    else:
-        given, model = entry, None
-    pair: tuple[Any, Model] = resolve(model, given)
-    if pair[0] is not given and not last:
-        pair[0].max_retries = 0
-    return pair
-
-
 def _items(provider: Any, request: Request, stream: bool) -> Generator[Delta | Completion, None, None]:
     if stream and hasattr(provider, "stream"):
         yield from provider.stream(request)
@@ -114,11 +122,3 @@ def _items(provider: Any, request: Request, stream: bool) -> Generator[Delta | C
     if stream and completion.text:
         yield Delta(completion.text)
     yield completion
-
-
-def _priced(completion: Completion, model: Model) -> Completion:
-    """A custom provider need not say who answered, but then only we know."""
-    if completion.model is not None:
-        return completion
-    cost = model.cost(completion.usage) if completion.cost is None else completion.cost
-    return completion._replace(model=model, cost=cost)

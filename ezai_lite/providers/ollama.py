@@ -132,8 +132,8 @@ class Ollama(HTTPProvider):
         super().__init__(**options)
         self.context_window = int(window) or (None if self.official else DEFAULT_CONTEXT_WINDOW)
 
-    def describe(self, model: str | Model) -> Model:
-        known = super().describe(model)
+    def describe_model(self, model: str | Model) -> Model:
+        known = super().describe_model(model)
         return known if known.context_window else known._replace(context_window=self.context_window)
 
     def native_output(self, model: Model, with_tools: bool) -> bool:

@@ -51,7 +51,7 @@ class Reservation:
         self._reserve(cap)
 
     def _input(self) -> tuple[int, list[Model]]:
-        models = list(getattr(self.run.provider, "models", None) or [self.run.model])
+        models = list(getattr(self.run.provider, "fallback_models", None) or [self.run.model])
         measured = self.run.setup.last_reply if len(models) == 1 else None  # tokenizers differ
         return max(most_input_tokens(self.request, model.id, measured) for model in models), models
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Generator
 from typing import TYPE_CHECKING
 
-from ..core.completion import Completion, Delta, Request
+from ..core.completion import Completion, Delta, Request, with_cost
 from ..core.errors import ConfigError, LimitExceeded, ProviderError
 from ..core.events import Event, ReasoningDelta, Retry, TextDelta
 from ..core.records import Record
@@ -75,10 +75,7 @@ class Purchase:
             self.sent = isinstance(error, ProviderError) and error.billed
             raise
         self.arrived = True
-        model, cost = completion.model or run.model, completion.cost
-        if cost is None and completion.usage.total:
-            cost = model.cost(completion.usage)
-        return completion._replace(model=model, cost=cost)
+        return with_cost(completion, run.model)
 
     def receipt(self, completion: Completion) -> list[Record]:
         spend = {

@@ -12,6 +12,7 @@ from datetime import timezone as fixed_zone
 from typing import NamedTuple
 
 from ..core.errors import ConfigError
+from ..core.spelling import did_you_mean
 
 MAX_LENGTH = 1000
 _HORIZON_DAYS = 41 * 366  # 29 February can take 40 years to fall on a given weekday again
@@ -178,10 +179,7 @@ def _zone(timezone: str | tzinfo | None) -> tzinfo:
     try:
         return zoneinfo.ZoneInfo(name)
     except (KeyError, ValueError, OSError, ImportError, TypeError):  # a name is looked up as a path
-        import difflib
-
-        known = {zone.lower(): zone for zone in zoneinfo.available_timezones()}
-        close = difflib.get_close_matches(name[:80].lower(), known, n=1)
-        remedy = f"did you mean {known[close[0]]!r}?" if close else "use an IANA name such as 'Europe/Paris'"
+        known = zoneinfo.available_timezones()
+        remedy = did_you_mean(name, known) or "use an IANA name such as 'Europe/Paris'"
         remedy = remedy if known else "this system has no zone database, so pip install tzdata"
         raise ConfigError(f"no time zone {timezone!r:.80}; {remedy}") from None

@@ -1,27 +1,19 @@
-"""Calls a `needs_approval` predicate in the way that its parameters ask for."""
+"""Calls a `needs_approval` predicate with the arguments that it names.
+
+A name that the tool lacks is refused at definition: whatever it were given, it might let a call through.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from difflib import get_close_matches
-from typing import Any, NoReturn
+from typing import Any
 
 from ..core.errors import ConfigError
+from ..core.spelling import suggest
 from .arguments import Arguments
 from .signature import REQUIRED, STAR_STAR, Signature, is_async
 
-
-class _AllArguments(dict[str, Any]):
-    """A predicate that misspells a parameter gets this where it expects one value. Using it as one raises,
-    which asks for approval; a plain dict would compare as unequal, and let the call through.
-    """
-
-    def _misused(self, *other: object) -> NoReturn:
-        raise ConfigError(
-            f"needs_approval got a dict of all arguments; name one of ({', '.join(self)}) instead"
-        )
-
-    __eq__ = __ne__ = __bool__ = __str__ = _misused
+_ALL = ("args", "arguments")  # a dict of all the arguments, unless the tool has a parameter of that name
 
 
 def adapt(predicate: Callable[..., Any], arguments: Arguments) -> Callable[[dict[str, Any]], Any]:
@@ -29,29 +21,23 @@ def adapt(predicate: Callable[..., Any], arguments: Arguments) -> Callable[[dict
     if not callable(predicate) or is_async(predicate):
         raise ConfigError(f"needs_approval takes True, False or a plain function, not {predicate!r:.80}")
     signature = Signature(predicate)
-    own = [each.name for each in signature.named]
-    required = [each.name for each in signature.named if each.default is REQUIRED]
     takes_all = bool(signature.of_kind(STAR_STAR))
     names = {*arguments.names, arguments.flattened}
-    by_keyword = names.issuperset(required) and (takes_all or not own or not names.isdisjoint(own))
-    if not by_keyword and required not in ([], own[:1]):
-        raise ConfigError(
-            f"needs_approval takes ({', '.join(own)}), but the tool's parameters are "
-            f"({', '.join(arguments.names)}); name some of those, or take one parameter for a dict of all"
-        )
-    if not by_keyword and (meant := get_close_matches(own[0], arguments.names, 1, 0.8)):
-        raise ConfigError(
-            f"needs_approval takes {own[0]!r}, which the tool does not; did you mean {meant[0]!r}?"
-        )
+    own = [each.name for each in signature.named]
+    wholes = [name for name in own if name in _ALL and name not in names]
+    unknown = [each for each in signature.named if each.name not in (*names, *wholes)]
+    for each in unknown:
+        if each.default is REQUIRED or (len(unknown) == len(own) and not takes_all):
+            raise ConfigError(
+                f"needs_approval takes {each.name!r}, which the tool does not (`args` is a dict of all); "
+                + suggest(each.name, arguments.names)
+            )
 
     def ask(bound: dict[str, Any]) -> Any:
         full = arguments.in_full(bound)
-        if by_keyword:
-            offered = {**bound, **full}.items()
-            values = {name: value for name, value in offered if name in own or (takes_all and name in full)}
-        else:
-            values = {own[0]: _AllArguments(full)}
-        args, keywords = signature.arrange(values)
+        offered = {**bound, **full}.items()
+        values = {name: value for name, value in offered if name in own or (takes_all and name in full)}
+        args, keywords = signature.arrange({**values, **dict.fromkeys(wholes, full)})
         return predicate(*args, **keywords)
 
     return ask

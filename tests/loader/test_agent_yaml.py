@@ -218,7 +218,7 @@ def test_provider_may_be_a_server_of_ones_own(tmp_path, monkeypatch):
 
 def test_a_list_of_models_is_a_fallback(tmp_path):
     agent = load(write(tmp_path, {"agent.yaml": "model: [openai:gpt-4o, ollama:smol]"}))
-    assert agent.provider.entries == ("openai:gpt-4o", "ollama:smol")
+    assert agent.provider.fallback_entries == ("openai:gpt-4o", "ollama:smol")
 
 
 def test_the_store_is_beside_agent_yaml_unless_the_caller_brings_one(tmp_path):

@@ -51,7 +51,7 @@ def test_an_unknown_model_has_no_price_and_no_capabilities(name, expected):
 
 @given(st.sampled_from(["", "openai:", "gemini:models/", "claude-", "os:", "model:"]), st.text())
 def test_any_text_names_some_model(start, rest):
-    assert (start + rest).endswith(models.get(start + rest).id)
+    assert (start + rest).strip().endswith(models.get(start + rest).id)
 
 
 @pytest.mark.parametrize(
@@ -153,3 +153,7 @@ def test_a_lookup_imports_only_its_vendors_table(pytestconfig):
     )
     output = subprocess.check_output([sys.executable, "-c", script], cwd=pytestconfig.rootpath, text=True)
     assert output.split() == ["anthropic", "index", "model"]
+
+
+def test_a_name_is_read_as_an_agent_reads_it():
+    assert models.get(" OpenAI: gpt-4o") == models.get("openai:gpt-4o")

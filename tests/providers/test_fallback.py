@@ -1,9 +1,8 @@
 import pytest
 
-from ezai_lite import models
+from ezai_lite import Agent, Limits, Message, models
 from ezai_lite.core.completion import Completion, Request
 from ezai_lite.core.errors import AuthError, ConfigError, LimitExceeded, ProviderError
-from ezai_lite.core.messages import Message
 from ezai_lite.core.usage import Usage
 from ezai_lite.providers import Fallback, resolve
 from tests.providers.dialects import ANTHROPIC, CHAT, NOW, TEXT, ask
@@ -70,7 +69,7 @@ def test_a_custom_entry_needs_only_complete(server, stream):
 
 def test_it_lists_every_model_that_might_answer(server):
     provider, model = resolve(provider=Fallback(both(), "openai:m"))
-    assert [each.id for each in provider.models] == [model.id, "claude-sonnet-4-6", "m"]
+    assert [each.id for each in provider.fallback_models] == [model.id, "claude-sonnet-4-6", "m"]
     assert both().native_output(model, True)
 
 
@@ -88,3 +87,29 @@ def test_closing_its_stream_closes_the_connection(server):
 def test_entries_are_given_one_by_one(entries):
     with pytest.raises(ConfigError, match="one by one"):
         Fallback(*entries)
+
+
+class Plain:
+    """A user's own provider, with attributes that a Fallback and the built-in providers might have too."""
+
+    def __init__(self):
+        self.entries, self.models, self.asked, self.closed = [], ["a"], [], False
+
+    def describe(self):
+        return "mine"
+
+    def complete(self, request):
+        self.asked.append(request.model.id)
+        return Completion(Message.assistant("ok"))
+
+    def close(self):
+        self.closed = True
+
+
+def test_a_users_own_provider_keeps_its_attributes_its_unknown_cost_and_its_life():
+    own = Plain()
+    assert Agent(model="gpt-4o", provider=own, limits=Limits(max_usd=1)).run("Hi").cost is None
+    chain = Fallback((own, "gpt-4o"))
+    assert Agent(provider=chain).run("Hi").cost is None
+    chain.close()
+    assert (own.asked, own.closed) == (["gpt-4o", "gpt-4o"], False)

@@ -321,12 +321,12 @@ def test_an_approval_predicate_that_raises_counts_as_true(caplog):
     assert caplog.records[0].exc_info[0] is AttributeError
 
 
-def test_a_predicate_that_names_no_parameter_never_lets_a_call_through():
+def test_a_predicate_that_names_no_parameter_is_refused_at_definition():
     with pytest.raises(ConfigError, match="did you mean 'amount'"):
         tool(refund, needs_approval=lambda amont: amont == 5)
-    for predicate in (lambda total: total == 5, lambda total: total in (5, 6), lambda free: not free):
-        made = as_tool(refund).replace(needs_approval=predicate)
-        assert made.requires_approval(made.bind({"order": "a", "amount": 5}))
+    for predicate in (lambda who: "x" in who, lambda order, total: total == 5, lambda total=0: total > 5):
+        with pytest.raises(ConfigError, match=r"takes '(who|total)', which the tool does not"):
+            tool(refund, needs_approval=predicate)
 
 
 def test_replace_leaves_the_original_alone():
@@ -347,7 +347,7 @@ def test_replace_leaves_the_original_alone():
         ({"idempotent": "no"}, "takes a bool"),
         ({"name": "files.read"}, "64 letters"),
         ({"needs_approval": "yes"}, "True, False or"),
-        ({"needs_approval": lambda total, user: True}, r"parameters are \(order, amount\)"),
+        ({"needs_approval": lambda total, user: True}, r"choose from order, amount"),
         ({"need_approval": True}, "not need_approval"),
         ({"flatten": True}, "flatten"),
     ],
