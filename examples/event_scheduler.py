@@ -12,7 +12,7 @@ from contextlib import closing
 from datetime import date, datetime
 
 from ezai_lite import Agent, GuardrailTripped, Markdown, RunContext, ToolError
-from ezai_lite.guardrails import CARD, max_length
+from ezai_lite.guardrails import CARD, max_chars
 
 SCHEMA = "CREATE TABLE IF NOT EXISTS events (id INTEGER PRIMARY KEY, title TEXT, starts TEXT, ends TEXT)"
 
@@ -86,7 +86,7 @@ triage = Agent(
     model=os.environ.get("MODEL") or None,
     instructions="Hand each calendar request to the right specialist. Decline anything else.",
     handoffs=[booker, reviewer],
-    guardrails=[max_length(1000), no_card_numbers],
+    guardrails=[max_chars(1000), no_card_numbers],
     parallel_tools=False,  # a sqlite3 connection belongs to one thread; this holds for the specialists too
 )
 

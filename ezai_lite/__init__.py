@@ -25,7 +25,7 @@ from .core.errors import (
     ToolError,
 )
 from .core.events import Event
-from .core.lazy import lazy_exports
+from .core.exports import lazy_exports
 from .core.messages import Message, ToolCall
 from .core.result import Call, Result
 from .core.run_context import RunContext

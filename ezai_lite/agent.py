@@ -18,7 +18,7 @@ from .core.messages import Message
 from .core.result import Result, state_of
 from .core.state import RunState
 from .providers import resolve
-from .runtime.limits import Limits
+from .runtime.limits import Limits, check_number
 from .runtime.loop import drive
 from .runtime.opening import NewInput
 from .runtime.run import AroundTool, Hook, Run, Tree
@@ -78,11 +78,13 @@ class Agent:
         self.provider = provider
         self.instructions = instructions
         self.tools = tuple(
-            Registry(_many("tools", tools.values() if isinstance(tools, Mapping) else tools)).values()
+            Registry(_many("tools", tools.values() if isinstance(tools, Registry) else tools)).values()
         )
         self.parallel_tools = parallel_tools
         self.around_tool = around_tool
-        self.max_result_chars = _checked("max_result_chars", max_result_chars, int)
+        self.max_result_chars: int = check_number(
+            "max_result_chars", _checked("max_result_chars", max_result_chars, int)
+        )
         self.skills = _many("skills", skills)
         self.handoffs = _many("handoffs", handoffs)
         self.guardrails = _functions("guardrails", guardrails)
@@ -96,6 +98,8 @@ class Agent:
         self.resources = _many("resources", resources)
         self._keywords = tuple(vars(self))
 
+        for key, value in self.settings._asdict().items():
+            check_number(key, value)
         if store is not None and not hasattr(store, "claim"):
             raise ConfigError(f"store takes a Store, such as SQLiteStore(path), not {type(store).__name__}")
         self.skills_catalog = ""
@@ -108,7 +112,8 @@ class Agent:
     def _gather_tools(self) -> Registry:
         tools = list(self.tools)
         if self.skills:
-            from .skills import catalog, load_skills, skill_tools
+            from .skills import load_skills
+            from .skills.offer import catalog, skill_tools
 
             self.skills = tuple(load_skills(self.skills))
             if self.skills:
@@ -267,7 +272,7 @@ class Agent:
         return type(self)(**{**{name: getattr(self, name) for name in self._keywords}, **changes})
 
     def close(self) -> None:
-        """Close `resources`, subagents and providers that this agent made. What you passed in stays yours."""
+        """Close `resources`, subagents and providers made here; not a store or provider that you gave."""
         from contextlib import ExitStack
 
         subagents = [getattr(tool, "agent", None) for tool in self.specs]

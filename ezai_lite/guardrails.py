@@ -14,7 +14,7 @@ from typing import Optional
 
 from .core.errors import ConfigError, GuardrailTripped
 
-__all__ = ["API_KEY", "CARD", "EMAIL", "Guardrail", "blocklist", "max_length", "redact"]
+__all__ = ["API_KEY", "CARD", "EMAIL", "Guardrail", "blocklist", "max_chars", "redact"]
 
 Guardrail = Callable[[str], Optional[str]]
 
@@ -42,16 +42,16 @@ API_KEY = re.compile(
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200c\u200d\u2060\ufeff"))
 
 
-def max_length(chars: int) -> Guardrail:
+def max_chars(chars: int) -> Guardrail:
     """Reject text of more than `chars` characters."""
     if isinstance(chars, bool) or not isinstance(chars, int) or chars < 1:
-        raise ConfigError(f"max_length takes a positive whole number of characters, not {chars!r}")
+        raise ConfigError(f"max_chars takes a positive whole number of characters, not {chars!r}")
 
     def check(text: str) -> None:
         if len(text) > chars:
             raise GuardrailTripped(f"the text has {len(text):,} characters; the limit is {chars:,}")
 
-    return _named(check, f"max_length({chars})")
+    return _named(check, f"max_chars({chars})")
 
 
 def blocklist(*patterns: str | re.Pattern[str]) -> Guardrail:

@@ -5,15 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ezai_lite import Agent, ConfigError, File, GuardrailTripped, Handoff, Lazy, SQLiteStore
-from ezai_lite.guardrails import CARD, EMAIL, blocklist, max_length, redact
+from ezai_lite.guardrails import CARD, EMAIL, blocklist, max_chars, redact
 from ezai_lite.testing import ScriptedProvider, call
 from ezai_lite.tracing import Recorder
 
 
-def test_max_length_passes_the_limit_and_rejects_one_more():
-    assert max_length(3)("abc") is None
+def test_max_chars_passes_the_limit_and_rejects_one_more():
+    assert max_chars(3)("abc") is None
     with pytest.raises(GuardrailTripped, match="has 4 characters; the limit is 3"):
-        max_length(3)("abcd")
+        max_chars(3)("abcd")
 
 
 @pytest.mark.parametrize("text", ["a Falcon b", "ｆａｌｃｏｎ", "fal\u200bcon"])
@@ -91,8 +91,8 @@ def test_a_redacted_text_keeps_no_address_that_stood_alone(text):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda: max_length(0),
-        lambda: max_length("10"),
+        lambda: max_chars(0),
+        lambda: max_chars("10"),
         blocklist,
         lambda: blocklist(""),
         lambda: blocklist(["a", "b"]),
@@ -140,7 +140,7 @@ def test_rejected_input_reaches_neither_model_nor_store(part, store, tmp_path):
 @pytest.mark.parametrize("part", PARTS)
 def test_rewritten_input_is_all_that_model_and_store_see(part, store, tmp_path):
     provider = ScriptedProvider(["ok"])
-    agent = Agent(provider=provider, store=store, guardrails=[redact(), blocklist("@"), max_length(99)])
+    agent = Agent(provider=provider, store=store, guardrails=[redact(), blocklist("@"), max_chars(99)])
     result = agent.run(part("I am ada@example.com"), session_id="s")
     assert provider.requests[0].messages[-1].text == "I am [redacted]"
     assert b"[redacted]" in on_disk(tmp_path) and b"ada@" not in on_disk(tmp_path)
@@ -149,7 +149,7 @@ def test_rewritten_input_is_all_that_model_and_store_see(part, store, tmp_path):
     ] == [
         ("redact", "rewrote"),
         ("blocklist", "passed"),
-        ("max_length(99)", "passed"),
+        ("max_chars(99)", "passed"),
     ]
 
 

@@ -31,7 +31,11 @@ def write(folder):
         store.memory("ada")["city"] = "Lagos"
         signed = Message("assistant", "2", reasoning="Hm.", state={"signature": "xyz"})
         steps = ["1", reply(usage=Usage(5_000, 5))._replace(message=signed), "Summary.", "3", "popped"]
-        chat = scripted(*steps, store=store, context=ContextBuilder(compaction=Compaction(1_000, keep=3)))
+        chat = scripted(
+            *steps,
+            store=store,
+            context=ContextBuilder(compaction=Compaction(at_tokens=1_000, keep_messages=3)),
+        )
         for input in (["a", File(data=PNG)], "b", "c", "d"):
             chat.run(input, session_id="chat", user_id="ada")
         store.session("chat").pop()

@@ -9,7 +9,7 @@ subagents:
   researcher: forked           # sees a copy of it, and reports back
 
 guardrails:
-  - max_length: 4000
+  - max_chars: 4000
   - redact: true               # addresses, card numbers and keys never reach the model
 limits:
   max_turns: 12

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from ..core.errors import ConfigError, EzaiError
 from ..core.log import log
 from ..memory.sqlite import SQLiteStore
+from ..tracing import plain
 from .channel import Channel, interruptible, serve
 from .exchange import Json, Rejected, Request, Response
 from .http import HttpChannel
@@ -208,5 +209,4 @@ def _files(directory: str | os.PathLike[str]) -> Iterator[str]:
 
 
 def _say(text: str) -> None:
-    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)  # errors quote files
-    print(shown, file=sys.stderr, flush=True)
+    print(plain(text), file=sys.stderr, flush=True)  # errors quote files

@@ -93,12 +93,12 @@ def store_of(agent: Agent, status: int, consequence: str) -> Store:
 
 def find_run(agent: Agent, run_id: str, user_id: str | None) -> Result:
     result = store_of(agent, 404, "it keeps no run to read or resume").result(run_id, user_id=user_id)
-    if result is None or not began_with(agent, result):
+    if result is None or not _began_with(agent, result):
         raise Rejected(404, f"there is no run {run_id!r}")
     return result
 
 
-def began_with(agent: Agent, result: Result) -> bool:
+def _began_with(agent: Agent, result: Result) -> bool:
     """A store also holds delegates' runs and other agents', which this agent's guardrails never saw."""
     start = state_of(result).start
     return start["agent"] == agent.name and not start["parent_run_id"]

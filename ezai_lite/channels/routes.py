@@ -14,7 +14,7 @@ from ..core.events import Event
 from ..core.result import Result
 from .completions import Completions, model_card, read_completion
 from .exchange import Json, Rejected, Request, Response, field
-from .jobs import DECISIONS, Job, began_with, find_run, read_job, store_of
+from .jobs import DECISIONS, Job, find_run, read_job, store_of
 from .policy import Policy, whole_number
 from .replies import Replies, begun_run, explain, summary
 
@@ -96,9 +96,13 @@ class Api:
         query = request.query
         limit = whole_number("limit", query.get("limit", LISTED_RUNS), 1, MAX_LISTED_RUNS)
         found = store_of(self.agent, 404, "it keeps no runs").runs(
-            query.get("status"), user_id=request.user_id, session_id=query.get("session_id"), limit=limit
+            query.get("status"),
+            user_id=request.user_id,
+            session_id=query.get("session_id"),
+            agent=self.agent.name,
+            limit=limit,
         )
-        return Response({"runs": [summary(result) for result in found if began_with(self.agent, result)]})
+        return Response({"runs": [summary(result) for result in found]})
 
     def _chat(self, request: Request, replies: Replies, run_id: str | None = None) -> Response:
         body = request.json(self.policy.max_body_bytes)

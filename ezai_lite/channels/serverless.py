@@ -34,9 +34,9 @@ RESERVE_S = 1.0  # to journal the stop and to answer
 
 def lambda_handler(
     agent: Agent,
+    *,
     token: str | None = None,
     authenticate: Authenticate | None = None,
-    *,
     margin_s: float = MARGIN_S,
     **options: Any,
 ) -> Callable[[Any, Any], Json]:

@@ -26,7 +26,7 @@ _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # sele
 
 
 def wsgi_app(
-    agent: Agent, token: str | None = None, authenticate: Authenticate | None = None, **options: Any
+    agent: Agent, *, token: str | None = None, authenticate: Authenticate | None = None, **options: Any
 ) -> WsgiApp:
     """Serve `agent` at `/chat`, `/runs` and `/v1`; to this machine only, unless it has a guard.
 

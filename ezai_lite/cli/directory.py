@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 from ..channels.channel import interruptible
 from ..core.errors import ConfigError
 from ..core.ids import ANYONE
-from ..loader import Directory, load_directory, open_store
+from ..loader import Directory, load_directory
+from ..loader.translate import open_store
 from ..tracing import LogTracer, format_spans
 from .arguments import UsageError, program
 from .terminal import Terminal

@@ -15,7 +15,7 @@ from ..core.content import File
 from ..core.errors import ConfigError, EzaiError, LimitExceeded
 from ..core.events import Event
 from ..core.result import Result
-from ..loader import open_store
+from ..loader.translate import open_store
 from ..runtime.limits import Limits
 from .arguments import PAUSED, UsageError
 from .directory import GET_A_STORE, command, find_run, is_durable, opened, store_of

@@ -101,7 +101,7 @@ class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if self.terminal.verbose:
             text = self.format(record)
-        elif self.terminal.watching and str(record.msg).startswith("tool %r failed"):
+        elif self.terminal.watching and hasattr(record, "tool"):
             return
         else:
             cause = record.exc_info and record.exc_info[1]

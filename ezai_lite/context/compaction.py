@@ -23,22 +23,27 @@ PROMPT = (
 class Compaction:
     """Summarise above `at_tokens`, or above `at_share` of the model's window; the lower wins if both are set.
 
-    With neither, the share is 0.8. Up to `keep` recent messages stay as they are.
+    With neither, the share is 0.8. The latest `keep_messages` stay as they are.
     """
 
     def __init__(
-        self, at_tokens: int | None = None, at_share: float | None = None, keep: int = 6, prompt: str = PROMPT
+        self,
+        *,
+        at_tokens: int | None = None,
+        at_share: float | None = None,
+        keep_messages: int = 6,
+        prompt: str | None = None,
     ) -> None:
         if at_tokens is not None and not (isinstance(at_tokens, int) and at_tokens > 0):
             raise ConfigError(f"at_tokens must be a whole number above 0, not {at_tokens!r}")
         if at_share is not None and not (isinstance(at_share, (int, float)) and 0 < at_share <= 1):
             raise ConfigError(f"at_share must be above 0 and at most 1, not {at_share!r}")
-        if not (isinstance(keep, int) and keep >= 0):
-            raise ConfigError(f"keep must be a whole number of messages, not {keep!r}")
+        if not (isinstance(keep_messages, int) and keep_messages >= 0):
+            raise ConfigError(f"keep_messages must be a whole number, not {keep_messages!r}")
         self.at_tokens = at_tokens
         self.at_share = 0.8 if at_tokens is None and at_share is None else at_share
-        self.keep = keep
-        self.prompt = prompt
+        self.keep_messages = keep_messages
+        self.prompt = prompt or PROMPT
 
     def limit(self, model: Model) -> int:
         limits = [self.at_tokens] if self.at_tokens else []
@@ -54,12 +59,12 @@ class Compaction:
     def cut(self, context: Sequence[Message], limit: int) -> int:
         """How many messages to summarise, or 0. A cut never parts calls from their results.
 
-        The newest exchange always stays, and with it as much as fits in `keep` and in half of `limit`.
+        The newest exchange always stays, and with it what fits in `keep_messages` and in half of `limit`.
         """
         first_reply = next((i for i, m in enumerate(context) if m.role == "assistant"), len(context))
         cuts = [i for i in range(first_reply + 1, len(context)) if context[i].role != "tool"]
         for cut in cuts:
-            if len(context) - cut <= self.keep:
+            if len(context) - cut <= self.keep_messages:
                 kept = [message.replace(tokens=0) for message in context[cut:]]
                 if likely_tokens(kept) <= limit // 2:
                     return cut

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import binascii
 import os
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, Union
 
@@ -20,11 +21,11 @@ _MEDIA_TYPES = {
     ".pdf": "application/pdf",
 }
 _SIGNATURES = {
-    b"\x89PNG": "image/png",
-    b"\xff\xd8\xff": "image/jpeg",
-    b"GIF8": "image/gif",
-    b"RIFF": "image/webp",
-    b"%PDF-": "application/pdf",
+    rb"\x89PNG": "image/png",
+    rb"\xff\xd8\xff": "image/jpeg",
+    rb"GIF8[79]a": "image/gif",
+    rb"(?s)RIFF.{4}WEBP": "image/webp",
+    rb"%PDF-": "application/pdf",
 }
 
 
@@ -52,12 +53,16 @@ class File:
         self.name = name or os.path.basename(self.path or (url or "").partition("?")[0]) or "file"
         if len(data or b"") > MAX_FILE_BYTES:
             raise ConfigError(f"{self.name} is over the limit of {MAX_FILE_BYTES:,} bytes")
-        self.media_type: str = (
-            media_type
-            or _MEDIA_TYPES.get(os.path.splitext(self.name)[1].lower())
-            or next((kind for start, kind in _SIGNATURES.items() if data and data.startswith(start)), None)
-            or ("image/jpeg" if url else "text/plain")  # addresses without an ending are mostly images
-        )
+        ending = os.path.splitext(self.name)[1].lower()
+        self.media_type: str = media_type or _MEDIA_TYPES.get(ending) or self._unnamed_type()
+
+    def _unnamed_type(self) -> str:
+        if self.url:
+            import mimetypes
+
+            return mimetypes.guess_type(self.name)[0] or "image/jpeg"  # as most addresses with no ending are
+        found = (kind for start, kind in _SIGNATURES.items() if self.data and re.match(start, self.data))
+        return next(found, "text/plain")
 
     @property
     def base64(self) -> str:

@@ -12,6 +12,7 @@ EzaiError
 ├── LimitExceeded
 ├── Cancelled
 ├── RunConflict         someone else drives this run, or it was superseded
+├── schema.Mismatch     a value does not fit its type; goes back to the model
 ├── StoreError
 ├── MCPError
 └── ToolError           a tool's own words to the model; never ends a run

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class Event:
-    """Tell events apart by `kind`, or by class. `model` is `None` only if none could be chosen."""
+    """Tell events apart by `kind`. `model` is `None` only if none could be chosen."""
 
     kind: ClassVar[str]
     run_id: str

@@ -1,11 +1,11 @@
 """The journal's records and their stored form. This format is a promise: only ever add to it.
 
 type     fields                            meaning
-start    version, agent, nonce, message …  the run's input and identity; always first
-resume   limits, decisions                 someone goes on with the run
+start    see below                         the run's input and identity; always first
+resume   version, limits, decisions        someone goes on with the run
 reserve  tokens, usd                       the most that the next model call can spend
 release                                    that call reported its usage, or certainly cost nothing
-spend    usage, cost, turn                 a model call was paid for
+spend    usage, cost, turn                 a model call was paid for; `turn` is 1 if it counts as one, else 0
 partial  text                              a reply was cut at the output limit, and will be continued
 message  message, output?, correction?     the model's reply, or our request to correct it
 summary  message, kept                     all but the last `kept` messages were summarised
@@ -13,6 +13,17 @@ hold     call                              the call waits for approval
 started  call, repeatable, delegate        the call is about to run
 result   message, handoff?                 the call's one result
 end      status, error, spans, superseded? the run stopped for now, or for good
+
+`start` has version, agent, started_at, parent_run_id, session_id, user_id, trigger, limits and message, and:
+
+nonce              random; begins the id of each of the run's calls
+digest             of the input, to tell a redelivery from another input; None unless the run is in a store
+skips_history      whether the trigger went without earlier messages
+history?           the earlier messages, if the caller gave them
+session_position?  the run's place in its session
+
+Each invocation's first record says its version. Raise VERSION with a new type, or a new field of a usage, a
+span or a call: an older release that shares the store then asks to be upgraded, and does not report damage.
 """
 
 from __future__ import annotations

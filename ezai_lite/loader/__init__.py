@@ -16,7 +16,6 @@ from .channels import read_channels
 from .faults import Faults
 from .plan import Planner
 from .schedules import read_schedules
-from .translate import open_store
 
 if TYPE_CHECKING:
     from ..agent import Agent
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
     from ..providers import Provider
     from ..schedules import Schedule
 
-__all__ = ["Directory", "load", "load_directory", "open_store"]
+__all__ = ["Directory", "load", "load_directory"]
 
 
 class Directory(NamedTuple):

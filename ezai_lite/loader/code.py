@@ -19,6 +19,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from ..core.errors import EzaiError
+from ..core.text_file import read_text
 from .faults import Faults
 from .folder import Folder, stem
 
@@ -80,17 +81,15 @@ class Code:
         if isinstance(error, SyntaxError):
             places.append((error.filename or "", error.lineno))
             words = error.msg
-        if "null bytes" in words or "Non-UTF-8" in words or "(unicode error) 'utf-8'" in words:
-            return path, "not UTF-8 text; save it as UTF-8"
         own = [f"{file}:{line}" for file, line in places if file.startswith(self.path + os.sep)]
         words = " ".join(words.replace(f"{self._package}.", "").split())
         kind = "" if isinstance(error, EzaiError) else f"{type(error).__name__}: "
-        return own[-1] if own else path, kind + words
+        return own[-1] if own else path, kind + words.removeprefix(f"{path}: ")
 
 
 class _Loader(SourceFileLoader):
     def get_code(self, fullname: str) -> CodeType:
-        return self.source_to_code(self.get_data(self.path), self.path)
+        return self.source_to_code(read_text(self.path, self.path), self.path)
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__builtins__"] = {**vars(builtins), "__import__": _import}

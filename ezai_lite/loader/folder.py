@@ -5,8 +5,6 @@ from __future__ import annotations
 import difflib
 import os
 
-from ..core.errors import ConfigError
-from ..skills.skill import read_text
 from .faults import Faults
 
 YAML = (".yaml", ".yml")
@@ -68,11 +66,3 @@ class Folder:
 
 def stem(path: str) -> str:
     return os.path.splitext(os.path.basename(path))[0]
-
-
-def read(path: str) -> str:
-    """A file's text, with the same line ends whichever system saved it."""
-    text = read_text(path, path)
-    if "\0" in text:
-        raise ConfigError(f"{path}: not UTF-8 text; save it as UTF-8")
-    return text.replace("\r\n", "\n").replace("\r", "\n")

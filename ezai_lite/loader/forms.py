@@ -14,9 +14,9 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from ..core.spelling import suggest
+from ..core.text_file import read_text
 from ..core.yaml_text import Node, YamlSyntaxError, parse_yaml
 from .faults import Faults
-from .folder import read
 
 _VARIABLE = re.compile(r"\$(?:\$|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(?::-([^{}]*))?\}|(\{))", re.ASCII)
 _BARE_CRON = re.compile(r"^[ -]*cron: +[*@].*", re.MULTILINE)
@@ -64,7 +64,7 @@ class Entry(NamedTuple):
 def read_form(path: str, form: Any, faults: Faults, ignore: Collection[str] = ()) -> Entry:
     """The file's content, without the top keys in `ignore`. One that cannot be read is an empty map."""
     with faults.at():
-        text = read(path).replace("\xa0", " ")  # as pasted from a web page
+        text = read_text(path, path).replace("\xa0", " ")  # as pasted from a web page
         try:
             node = parse_yaml(text, path)
         except YamlSyntaxError:

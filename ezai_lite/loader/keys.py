@@ -49,7 +49,7 @@ _SERVER = {
     "protocol": str,
     "args": Advice("put the arguments in 'command', after the program"),
 }
-_READY = {"max_length": int, "blocklist": [str], "redact": Either(scalar=bool, list=[str])}
+_READY = {"max_chars": int, "blocklist": [str], "redact": Either(scalar=bool, list=[str])}
 _GUARDRAILS = [Either(scalar=str, map=_READY)]
 
 AGENT: dict[str, Any] = {
@@ -68,7 +68,9 @@ AGENT: dict[str, Any] = {
     "mcp": [Expanded(_SERVER)],
     "limits": _LIMITS,
     "store": Expanded(str),
-    "compaction": Either(scalar=bool, map={"at_tokens": int, "at_share": float, "keep": int, "prompt": str}),
+    "compaction": Either(
+        scalar=bool, map={"at_tokens": int, "at_share": float, "keep_messages": int, "prompt": str}
+    ),
     "skip": {str: [SKIPPABLE]},
     "guardrails": _GUARDRAILS,
     "output_guardrails": _GUARDRAILS,

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..agent import Agent
 from ..core.ids import to_id
 from ..core.spelling import suggest
+from ..core.text_file import read_text
 from ..providers.choice import VENDORS
 from ..runtime.teams import MAX_DEPTH, MODES, Handoff
 from ..skills import Skill, load_skills
@@ -17,7 +18,7 @@ from ..tools import Tool
 from . import keys, translate
 from .code import Code
 from .faults import Faults
-from .folder import YAML, Folder, read
+from .folder import YAML, Folder
 from .forms import Entry, lacks, read_form
 from .models import lack_of_price, model_and_provider, vendor_of
 from .toolbox import Toolbox
@@ -86,7 +87,7 @@ class Planner:
         with self.faults.at(config.value.get("name", config).where):
             to_id("name", keywords["name"])
         with self.faults.at():
-            keywords["instructions"] = prompt and read(prompt).strip()
+            keywords["instructions"] = prompt and read_text(prompt, prompt).strip()
         keywords.update(skills=self._skills(folder, config), resources=[code])
         self._choose_model(config, keywords, top=parent is None)
         if parent is None:

@@ -10,7 +10,7 @@ from .. import guardrails
 from ..context.builder import ContextBuilder
 from ..context.compaction import Compaction
 from ..core.completion import Settings
-from ..runtime.limits import Limits
+from ..runtime.limits import Limits, check_number
 from ..schema import shape_of
 from .faults import Faults
 from .forms import Entry, lacks
@@ -22,16 +22,15 @@ if TYPE_CHECKING:
     from ..memory.sql import SQLStore
 
 _AS_THEY_ARE = ("name", "description", "parallel_tools", "max_result_chars")
-_LEAST = {"temperature": 0, "top_p": 0, "max_tokens": 1, "max_result_chars": 1}
 _ONLY = {"stdio": ("command", "env", "cwd"), "http": ("url", "headers")}
 
 
 def keywords(config: Entry, toolbox: Toolbox) -> dict[str, Any]:
     """The keywords that need nothing but the file and `tools/`."""
     keys, faults = config.value, toolbox.faults
-    for key, least in _LEAST.items():
-        if key in keys and keys[key].value < least:
-            faults.add(keys[key].where, f"{key} must be {least} or more, not {keys[key].value}")
+    for key, entry in keys.items():
+        with faults.at(entry.where):
+            check_number(key, entry.value)
     made = {key: keys[key].value for key in _AS_THEY_ARE if key in keys}
     made["settings"] = Settings(**{key: keys[key].plain() for key in SETTINGS if key in keys})
     made["tools"] = toolbox.choose(config)
@@ -72,7 +71,7 @@ def _guardrails(entry: Entry, toolbox: Toolbox) -> Iterator[Any]:
         yield guardrails.redact()
     elif isinstance(entry.value, dict):
         if entry.whole and not entry.value:
-            toolbox.faults.add(entry.where, "this guardrail needs a value, as in 'max_length: 4000'")
+            toolbox.faults.add(entry.where, "this guardrail needs a value, as in 'max_chars: 4000'")
         for name, given in entry.value.items():
             with toolbox.faults.at(given.where):
                 value = [] if given.value is True else given.plain()
@@ -81,7 +80,7 @@ def _guardrails(entry: Entry, toolbox: Toolbox) -> Iterator[Any]:
     elif "." in entry.value:
         yield toolbox.find(entry)
     else:
-        ready = "'redact', 'max_length: N', 'blocklist: [PATTERN]'"
+        ready = "'redact', 'max_chars: N', 'blocklist: [PATTERN]'"
         problem = f"no guardrail {entry.value!r:.80}; write {ready}, or FILE.NAME for a function in tools/"
         toolbox.faults.add(entry.where, problem)
 

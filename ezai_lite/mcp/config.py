@@ -51,7 +51,7 @@ class Server:
         self.connect_timeout_s = self._seconds(
             "connect_timeout_s", timeout_s if connect_timeout_s is None else connect_timeout_s
         )
-        self.protocol = None if protocol is None else str(protocol)  # YAML reads a revision as a date
+        self.protocol = None if protocol is None else str(protocol)  # a program's own YAML gives a date
         if self.protocol not in (None, *VERSIONS):
             raise self.mistake(f"protocol is {self.protocol!r}; use one of {', '.join(VERSIONS)}")
         self._secrets: list[str] = []

@@ -5,7 +5,6 @@ Our headers go to the configured origin and nowhere else. No error quotes the UR
 
 from __future__ import annotations
 
-import os
 import time
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -17,7 +16,7 @@ import urllib3
 
 from ..core.errors import EzaiError, MCPError
 from ..core.stop import Stop
-from ..transport.adapter import Session
+from ..transport.adapter import Session, ca_bundle
 from ..transport.client import LINGER_S, MAX_ERROR_BYTES, blocks_of
 from ..transport.sse import Events
 from ..transport.watch import watched
@@ -160,7 +159,7 @@ class HttpLink:
                 data=body,
                 headers={**self._server.headers, **ours, **headers},
                 auth=login if any(login) else lambda request: request,  # or .netrc would replace the token
-                verify=os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("SSL_CERT_FILE") or True,
+                verify=ca_bundle() or True,
                 timeout=(stop.remaining_s or 0) + 1,  # this only ends a thread that was left behind
                 stream=True,
             ) as response:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .store import Put, Store
 
 STATUSES = ("running", "paused", "done", "stopped", "failed")
+_INDEXED = ("started_at", "user_id", "session_id", "agent")  # the fields of `start` in an index entry
 
 
 def log_name(run_id: str) -> str:
@@ -45,7 +46,7 @@ def save_records(store: Store, state: RunState, records: Sequence[Record]) -> No
             after = record.get("status", "running")
     puts: list[Put] = []
     if after != before and not start["parent_run_id"]:
-        entry = json.dumps([start["started_at"], start["user_id"], start["session_id"]])
+        entry = json.dumps({key: start[key] for key in _INDEXED})
         puts = [(f"runs:{before}", state.run_id, None), (f"runs:{after}", state.run_id, entry)]
     store.append(log_name(state.run_id), len(state.records), [json.dumps(encode(r)) for r in records], puts)
 
@@ -61,16 +62,15 @@ def find_result(store: Store, run_id: str, user_id: str | None) -> Result | None
 
 
 def list_runs(
-    store: Store, status: str | None, user_id: str | None, session_id: str | None, limit: int | None
+    store: Store, status: str | None, wanted: dict[str, str | None], limit: int | None
 ) -> list[Result]:
     if status not in (None, *STATUSES):
         raise ConfigError(f"status is one of {', '.join(STATUSES)}, not {status!r}")
     found = {}
     for each in [status] if status else STATUSES:
-        for run_id, entry in store.items(f"runs:{each}"):
-            started_at, user, session = json.loads(entry)
-            if user_id in (ANYONE, user) and session_id in (None, session):
-                found[run_id] = started_at
+        for run_id, line in store.items(f"runs:{each}"):
+            if (entry := json.loads(line)).items() >= wanted.items():
+                found[run_id] = entry["started_at"]
     newest = sorted(found, key=found.__getitem__, reverse=True)[:limit]
-    results = [find_result(store, run_id, user_id) for run_id in newest]
+    results = [find_result(store, run_id, wanted.get("user_id", ANYONE)) for run_id in newest]
     return [result for result in results if result and status in (None, result.status)]  # some have moved on

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..core.lazy import lazy_exports
+from ..core.exports import lazy_exports
 from .index import PROVIDERS, catalog, get, lookup
 from .model import Model
 

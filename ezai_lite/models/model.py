@@ -9,7 +9,7 @@ Capabilities, which say what a model can do:
     structured_output_with_tools  does so in a request that also offers tools
     embedding                     makes vectors, not replies
 
-Quirks, which sit in the same collection and say what a request must avoid:
+Quirks, which sit in the same collection and say what a request must avoid. Any release may change them:
 
     rejects_sampling                  temperature and top_p are refused
     rejects_sampling_while_reasoning  they are refused while reasoning is on
@@ -18,7 +18,7 @@ Quirks, which sit in the same collection and say what a request must avoid:
     rejects_effort_none               reasoning cannot be turned off
     rejects_effort_minimal            the effort "minimal" is refused
     rejects_forced_tool               a tool choice of "required" or of one tool is refused
-    adaptive_thinking                 Anthropic: reasoning is `{"type": "adaptive"}` with an effort
+    adaptive_thinking                 Anthropic: reasoning is an effort, as it is taken to be for a new model
     thinking_budget                   Anthropic, Gemini: reasoning is set as a number of tokens
     binds_thinking                    Anthropic: a thinking block is valid only after an unchanged prefix
 """

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..core.completion import Completion, Delta, Request
-from ..core.lazy import lazy_exports
+from ..core.completion import Completion, Delta, Request, ToolSpec
+from ..core.exports import lazy_exports
 from .choice import Provider, resolve
 
 if TYPE_CHECKING:
@@ -41,5 +41,6 @@ __all__ = [
     "OpenRouter",
     "Provider",
     "Request",
+    "ToolSpec",
     "resolve",
 ]

@@ -1,7 +1,7 @@
 """The `call` step: run the calls of one reply, at once where they may.
 
-`started` is committed right before a tool runs, and its result by the thread that ran it. Events come only
-from the thread that drives the run.
+`started` is committed right before a tool runs, and its result by the thread that ran it. A run's own
+events come only from the thread that drives it; a delegate's come from the delegate's.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def call_tools(run: Run) -> Iterator[Event]:
-    run.setup  # noqa: B018 (with no model to tell the results to, run nothing)
+    run.prepare()  # with no model to tell the results to, run nothing
     tasks = _prepare(run)
     alone = sum(task.answer is None for task in tasks) == 1
     try:

@@ -7,6 +7,12 @@ from typing import Any
 from ..core.errors import ConfigError, LimitExceeded
 
 DEFAULT_MAX_TURNS = 20
+# The kind and the least value of each number that an agent takes.
+NUMBERS = {
+    **dict.fromkeys(["max_turns", "max_tokens", "max_result_chars"], (int, 1)),
+    **dict.fromkeys(["max_usd", "timeout_s", "temperature", "top_p"], (float, 0)),
+    "max_total_tokens": (int, 0),
+}
 
 
 class Limits:
@@ -27,26 +33,18 @@ class Limits:
         max_usd: float | None = None,
         timeout_s: float | None = None,
     ) -> None:
-        self._take("max_turns", max_turns, int, least=1)
-        self._take("max_total_tokens", max_total_tokens, int)
-        self._take("max_usd", max_usd, float)
-        self._take("timeout_s", timeout_s, float)
+        given = {
+            "max_turns": max_turns,
+            "max_total_tokens": max_total_tokens,
+            "max_usd": max_usd,
+            "timeout_s": timeout_s,
+        }.items()
+        vars(self).update({name: check_number(name, value) for name, value in given if value is not None})
 
     @property
     def given(self) -> dict[str, Any]:
         """The fields that were set, which are those that override."""
         return dict(vars(self))
-
-    def _take(self, name: str, value: Any, kind: type, least: int = 0) -> None:
-        if value is None:
-            return
-        is_number = hasattr(value, "__float__") and not isinstance(value, bool)  # money may be a Decimal
-        if not (
-            is_number and least <= float(value) < float("inf") and (kind is float or value == int(value))
-        ):
-            number = "a whole number" if kind is int else "a number"
-            raise ConfigError(f"{name} must be {number} of {least} or more, not {value!r}")
-        vars(self)[name] = kind(value)
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError(f"Limits are immutable; make new ones with Limits({name}=...)")
@@ -56,6 +54,18 @@ class Limits:
 
     def __repr__(self) -> str:
         return f"Limits({', '.join(f'{name}={value!r}' for name, value in self.given.items())})"
+
+
+def check_number(name: str, value: Any) -> Any:
+    """`value` as the kind of number that `name` takes. Any other name, and `None`, pass."""
+    if value is None or name not in NUMBERS:
+        return value
+    kind, least = NUMBERS[name]
+    is_number = hasattr(value, "__float__") and not isinstance(value, bool)  # money may be a Decimal
+    if not (is_number and least <= float(value) < float("inf") and (kind is float or value == int(value))):
+        number = "a whole number" if kind is int else "a number"
+        raise ConfigError(f"{name} must be {number} of {least} or more, not {value!r}")
+    return kind(value)
 
 
 def exceeded(run_id: str, name: str, limit: float, why: str) -> LimitExceeded:

@@ -82,7 +82,7 @@ class NewInput:
 
             typed = guard_typed(guardrails, typed, run.emit_aside)
             parts = guard_references(guardrails, typed, run.emit_aside)
-        run.setup  # noqa: B018 (a missing key or broken instructions should store nothing)
+        run.prepare()  # a missing key or broken instructions should store nothing
         run.commit(self._start(run, typed, Message.user(parts).resolved()))
         recall_session(run)
 
@@ -140,7 +140,9 @@ def can_go_on(state: RunState) -> bool:
 
 
 def commit_resume(run: Run, decisions: dict[str, Record]) -> None:
-    run.commit({"type": "resume", "limits": _lasting(run.given_limits), "decisions": decisions})
+    run.commit(
+        {"type": "resume", "version": VERSION, "limits": _lasting(run.given_limits), "decisions": decisions}
+    )
     recall_session(run)
 
 

@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 from ..core.completion import ToolSpec
+from ..core.log import log
 from ..core.messages import Message
 from ..schema import Mismatch, parse_json, shape_of
 
@@ -49,7 +50,8 @@ class Output:
     def build(self, value: Any) -> Any:
         try:
             return self._shape.convert(value)
-        except Mismatch:  # a stored run may be older than the type; its JSON is still the answer
+        except Mismatch:  # the run is done, so its JSON is still the answer
+            log.warning("a stored answer does not fit today's output_type, so output is its plain JSON")
             return value
 
     def correction(self, problem: Mismatch, *, by_tool: bool) -> Message:

@@ -1,4 +1,4 @@
-"""One invocation of one run: its state, and the two ways it touches the world, `commit` and `emit`."""
+"""One invocation of one run: its state, `commit` for its journal and `emit` for its events."""
 
 from __future__ import annotations
 
@@ -151,13 +151,17 @@ class Run:
             return None
         return self.model
 
-    @property
-    def setup(self) -> Setup:
+    def prepare(self) -> Setup:
+        """Raises if the agent in control cannot run, as for want of a key."""
         if self._problem:
             raise self._problem
         if self._setup is None:
             self._setup = Setup(self)
         return self._setup
+
+    @property
+    def setup(self) -> Setup:
+        return self._setup or self.prepare()
 
     def context(self, item: OpenCall | None = None, stop: Stop | None = None) -> RunContext:
         tree = self.tree

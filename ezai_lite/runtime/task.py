@@ -142,7 +142,12 @@ class Task:
             if isinstance(error, Cancelled):
                 self.finish(self._failure(_describe(error)))
                 raise
-            log.warning("tool %r failed", self.call.name, exc_info=not isinstance(error, ToolError))
+            log.warning(
+                "tool %r failed",
+                self.call.name,
+                exc_info=not isinstance(error, ToolError),
+                extra={"tool": self.call.name},
+            )
             result = self._failure(_describe(error))
         self.finish(result)
 

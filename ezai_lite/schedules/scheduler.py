@@ -23,11 +23,12 @@ from .schedule import Schedule
 if TYPE_CHECKING:
     from ..agent import Agent
     from ..core.result import Result
+    from ..memory.store import Store
 
 _POLL_S = 0.1  # one long wait would not notice the machine sleeping or its clock being set
 _CORRECTION_S = 3 * 3600  # a clock set back by more was wrong; by less, we wait for it to catch up
 _CANCEL_S = 5  # for a cancelled run to record that it stopped
-_TICKS = "schedule-ticks"  # the store's space for ticks that have fired
+_TICKS = "schedule-ticks"  # the store's space for each schedule's latest tick
 
 
 class Scheduler:
@@ -137,10 +138,8 @@ class Scheduler:
         with ExitStack() as held:
             try:
                 held.enter_context(self._alone(agent, schedule))
-                if agent.store is not None:
-                    if agent.store.items(_TICKS, run_id):
-                        return
-                    agent.store.put(_TICKS, run_id, "")
+                if agent.store is not None and not self._mark(agent.store, _key(agent, schedule), tick):
+                    return
             except RunConflict:
                 log.info(
                     "schedule %r is running already; not starting it for %s", schedule.name, _stamp(tick)
@@ -150,6 +149,14 @@ class Scheduler:
             else:
                 with suppress(Exception):  # reported, and there is no caller to raise it to
                     self._run(agent, schedule, run_id, cancel)
+
+    def _mark(self, store: Store, key: str, tick: float) -> bool:
+        """False if this tick or a later one has fired. One far ahead came from a clock that was wrong."""
+        latest = float(dict(store.items(_TICKS, key)).get(key, "-inf"))
+        if tick <= latest <= tick + self._grace_s + _CORRECTION_S:
+            return False
+        store.put(_TICKS, key, str(tick))
+        return True
 
     @contextmanager
     def _alone(self, agent: Agent, schedule: Schedule) -> Iterator[None]:

@@ -1,8 +1,7 @@
 """Instructions that the model loads when it needs them. Fetching them is in `skills.remote`."""
 
 from .files import load_skills
-from .offer import catalog, skill_tools
 from .parse import parse_skill
 from .skill import Skill
 
-__all__ = ["Skill", "catalog", "load_skills", "parse_skill", "skill_tools"]
+__all__ = ["Skill", "load_skills", "parse_skill"]

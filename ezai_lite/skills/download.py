@@ -16,9 +16,9 @@ import requests
 
 from ..core.errors import ConfigError, LimitExceeded
 from ..core.stop import Stop
-from ..transport.adapter import Session
+from ..core.text_file import MAX_TEXT_BYTES
+from ..transport.adapter import Session, ca_bundle
 from ..transport.watch import watched
-from .skill import MAX_SKILL_BYTES
 
 TIMEOUT_S = 30.0
 MAX_REDIRECTS = 5
@@ -71,7 +71,7 @@ def _exchange(url: str, hosts: list[str]) -> Generator[Any, None, None]:
     origin = shown(url)
     with Session() as session:  # ours follows no redirect by itself
         for _ in range(MAX_REDIRECTS + 1):
-            with session.get(url, stream=True, timeout=TIMEOUT_S) as response:
+            with session.get(url, stream=True, timeout=TIMEOUT_S, verify=ca_bundle() or True) as response:
                 if not response.is_redirect:
                     yield response
                     yield from _blocks(response, origin)
@@ -95,6 +95,6 @@ def _blocks(response: requests.Response, origin: str) -> Generator[bytes, None, 
     size = 0
     for block in response.iter_content(65536):
         size += len(block)
-        if size > MAX_SKILL_BYTES:
-            raise ConfigError(f"{origin}: over the limit of {MAX_SKILL_BYTES:,} bytes")
+        if size > MAX_TEXT_BYTES:
+            raise ConfigError(f"{origin}: over the limit of {MAX_TEXT_BYTES:,} bytes")
         yield block

@@ -11,8 +11,9 @@ from typing import Union
 
 from ..core.errors import ConfigError
 from ..core.log import log
+from ..core.text_file import read_text
 from .parse import SKILL_FILE, parse_skill
-from .skill import Skill, read_text
+from .skill import Skill
 
 SkillSource = Union[Skill, str, "os.PathLike[str]"]
 

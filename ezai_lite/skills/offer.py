@@ -11,9 +11,10 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from ..core.errors import ConfigError, ToolError
+from ..core.text_file import MAX_TEXT_BYTES, read_text
 from ..tools import Tool
 from .parse import SKILL_FILE
-from .skill import MAX_SKILL_BYTES, Skill, read_text
+from .skill import Skill
 
 MAX_LISTED_FILES = 200
 MAX_FILE_CHARS = 100_000
@@ -58,7 +59,7 @@ def skill_tools(skills: Iterable[Skill]) -> list[Tool]:
             parameters={"type": "object", "properties": properties, "required": ["name"]},
             function=load_skill,
             idempotent=True,
-            max_result_chars=2 * MAX_SKILL_BYTES,  # half a procedure is worse than none
+            max_result_chars=2 * MAX_TEXT_BYTES,  # half a procedure is worse than none
         )
     ]
 

@@ -10,8 +10,9 @@ import re
 
 from ..core.errors import ConfigError
 from ..core.log import log
+from ..core.text_file import MAX_TEXT_BYTES
 from ..core.yaml_text import Node, YamlSyntaxError, parse_yaml
-from .skill import MAX_SKILL_BYTES, Skill
+from .skill import Skill
 
 SKILL_FILE = "skill.md"  # in any letter case
 
@@ -25,8 +26,8 @@ _CLOSERS = {'"': '"', "'": "'", "[": "]", "{": "}"}
 
 def parse_skill(text: str, origin: str) -> Skill:
     """`origin`, a path or an address, begins every error, and names a skill that has no `name`."""
-    if len(text) > MAX_SKILL_BYTES:
-        raise ConfigError(f"{origin}: over the limit of {MAX_SKILL_BYTES:,} bytes")
+    if len(text) > MAX_TEXT_BYTES:
+        raise ConfigError(f"{origin}: over the limit of {MAX_TEXT_BYTES:,} bytes")
     text = re.sub(r"\r{1,2}\n|\r", "\n", text.lstrip("\ufeff"))
     opening = _OPENING.match(text)
     if not opening:

@@ -16,9 +16,10 @@ from urllib.parse import quote, unquote
 
 from ..core.errors import ConfigError
 from ..core.log import log
+from ..core.text_file import MAX_TEXT_BYTES, decode
 from .download import Unreachable, check_url, download, shown
 from .parse import parse_skill
-from .skill import MAX_SKILL_BYTES, Skill, decode
+from .skill import Skill
 
 DEFAULT_HOSTS = ("raw.githubusercontent.com", "gist.githubusercontent.com")
 
@@ -131,7 +132,7 @@ def _read_cache(path: str, expected: str | None) -> bytes | None:
     """An entry is a line with the checksum, then the file. One that fails either checksum is no entry."""
     try:
         with open(path, "rb") as file:
-            recorded, data = file.read(65), file.read(MAX_SKILL_BYTES)
+            recorded, data = file.read(65), file.read(MAX_TEXT_BYTES)
     except OSError:
         return None
     actual = _digest(data)

@@ -6,8 +6,6 @@ import os
 
 from ..core.errors import ConfigError
 
-MAX_SKILL_BYTES = 1_000_000
-
 
 class Skill:
     """The model always sees `name` and `description`; it asks for `body`, and for files in `folder`."""
@@ -39,23 +37,3 @@ class Skill:
 
     def __repr__(self) -> str:
         return f"Skill({self.name!r})"
-
-
-def decode(data: bytes, origin: str) -> str:
-    if len(data) > MAX_SKILL_BYTES:
-        raise ConfigError(f"{origin}: over the limit of {MAX_SKILL_BYTES:,} bytes")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise ConfigError(f"{origin}: not UTF-8 text; save it as UTF-8") from None
-
-
-def read_text(path: str, origin: str) -> str:
-    """A regular file only: opening a pipe would block."""
-    if not os.path.isfile(path):
-        raise ConfigError(f"{origin}: no such file")
-    try:
-        with open(path, "rb") as file:
-            return decode(file.read(MAX_SKILL_BYTES + 1), origin)
-    except OSError as error:
-        raise ConfigError(f"{origin}: cannot be read: {error.strerror}") from None

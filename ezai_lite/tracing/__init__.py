@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..core.lazy import lazy_exports
+from ..core.exports import lazy_exports
 
 if TYPE_CHECKING:
     from .console import ConsoleTracer, format_spans, plain

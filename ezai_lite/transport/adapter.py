@@ -16,6 +16,12 @@ import urllib3
 POOL_SIZE = 256
 
 
+def ca_bundle() -> str | None:
+    """The certificates that the environment says to trust. `requests` itself reads only the first two."""
+    names = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
+    return next(filter(None, map(os.environ.get, names)), None)
+
+
 class Session(requests.Session):
     def __init__(self) -> None:
         super().__init__()

@@ -18,7 +18,7 @@ import urllib3
 
 from ..core.errors import EzaiError, ProviderError
 from ..core.stop import Stop
-from .adapter import Session
+from .adapter import Session, ca_bundle
 
 CONNECT_TIMEOUT_S = 10.0
 MAX_BODY_BYTES = 128_000_000
@@ -75,7 +75,7 @@ class Transport:
             if len(body) > enough:
                 break
             self.check_progress(began)
-        return body.decode("utf-8", "replace").removeprefix("\ufeff")
+        return body.decode("utf-8-sig", "replace")
 
     def check_progress(self, since: float) -> None:
         """Keep-alives satisfy the socket's timeout, but are no answer."""
@@ -149,7 +149,7 @@ class Transport:
         template = self._session.prepare_request(requests.Request("POST", url, self._headers, auth=auth))
         settings: Any = self._session.merge_environment_settings(url, {}, True, None, None)
         if settings["verify"] is True and self._session.trust_env:
-            settings["verify"] = os.environ.get("SSL_CERT_FILE") or True
+            settings["verify"] = ca_bundle() or True
         self._prepared[path] = template, settings
         return template, settings
 

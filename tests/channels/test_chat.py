@@ -301,3 +301,11 @@ def test_a_client_that_leaves_during_a_silent_tool_cancels_its_run(memory, strea
 def test_a_guess_at_the_route_for_approvals_is_told_the_right_one():
     with served(scripted()) as client:
         assert "POST to /runs/ID/resume" in client.post("/runs/r1/approve", json={}).json()["error"]
+
+
+def test_another_agents_newer_runs_do_not_use_up_the_list(memory):
+    mine = scripted(name="mine", store=memory)
+    mine.run("Hi", run_id="r1")
+    scripted(name="other", store=memory).run("Hi")
+    with served(mine) as client:
+        assert [run["run_id"] for run in client.get("/runs?limit=1").json()["runs"]] == ["r1"]

@@ -16,7 +16,7 @@ from tests.channels.served import Client, Stall, begin, events, refunder, script
 def under_gunicorn(path):
     store = SQLiteStore(path)
     refunds, stalls = (
-        wsgi_app(refunder([], store=store), "k", max_body_bytes=999),
+        wsgi_app(refunder([], store=store), token="k", max_body_bytes=999),
         wsgi_app(Stall().agent(store=store)),
     )
     return lambda environ, start: (refunds if "HTTP_AUTHORIZATION" in environ else stalls)(environ, start)

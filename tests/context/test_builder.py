@@ -89,3 +89,16 @@ def test_a_saved_message_cannot_name_a_path(tmp_path):
     part = {"path": str(tmp_path / "secret.txt"), "media_type": "text/plain", "name": "x"}
     with pytest.raises(ConfigError):
         Message.from_dict({"role": "user", "content": [part]})
+
+
+@pytest.mark.parametrize(
+    ("source", "kind"),
+    [
+        ({"data": b"RIFF\n\0\0\0WEBPVP8 "}, "image/webp"),
+        ({"data": b"RIFF,name\n1,a\n"}, "text/plain"),
+        ({"url": "https://example.com/a.csv?v=1"}, "text/csv"),
+        ({"url": "https://example.com/avatars/7"}, "image/jpeg"),
+    ],
+)
+def test_a_files_type_follows_its_ending_or_its_first_bytes(source, kind):
+    assert File(**source).media_type == kind

@@ -31,7 +31,7 @@ def test_keys_become_the_agents_keywords(tmp_path):
         parallel_tools: no
         max_result_chars: 500
         limits: {max_turns: 5, max_usd: 0.50}
-        compaction: {at_tokens: 9000, keep: 2}
+        compaction: {at_tokens: 9000, keep_messages: 2}
         skip: {schedule: history}
     """
     agent = load(write(tmp_path, {"agent.yaml": text}))
@@ -40,7 +40,7 @@ def test_keys_become_the_agents_keywords(tmp_path):
     assert agent.settings == Settings(0.7, 0.9, 1024, "low", None, {"seed": 7, "stop": ["END"], "user": None})
     assert (agent.parallel_tools, agent.max_result_chars) == (False, 500)
     assert agent.limits == Limits(max_turns=5, max_usd=0.5)
-    assert (agent.context.compaction.at_tokens, agent.context.compaction.keep) == (9000, 2)
+    assert (agent.context.compaction.at_tokens, agent.context.compaction.keep_messages) == (9000, 2)
     assert agent.context.skips("schedule", "history")
 
 
@@ -115,7 +115,7 @@ def test_guardrails_hooks_and_output_type_may_be_the_directorys_own_code(tmp_pat
         "agent.yaml": """
             tools: [add]
             guardrails:
-              - max_length: 60
+              - max_chars: 60
               - blocklist: [secret]
               - redact: true
               - checks.shout

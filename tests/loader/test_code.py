@@ -101,6 +101,7 @@ def test_a_shared_neighbour_runs_once_and_an_imported_tool_is_not_offered(tmp_pa
         ("import _b", "tools/_b.py:1: ZeroDivisionError: division by zero"),
         ("raise SystemExit('set a key')", "tools/a.py:1: SystemExit: set a key"),
         ("from ezai_lite import tool\n@tool\nasync def f(): ...", "tool 'f': it is async"),
+        ("raise ValueError('null bytes')", "tools/a.py:1: ValueError: null bytes"),
         ("x = 1".encode("utf-16"), "tools/a.py: not UTF-8 text"),
         ("x = 'é'".encode("cp1252"), "tools/a.py: not UTF-8 text"),
     ],

@@ -61,7 +61,7 @@ def test_all_faults_come_at_once_in_order(tmp_path):
         ("name: [a]", "name takes text, not a list"),
         ("name: ''", "name must have 1 to 256 characters"),
         ("max_tokens: 1.5", "max_tokens takes a whole number, not '1.5'"),
-        ("max_tokens: 0", "max_tokens must be 1 or more"),
+        ("max_tokens: 0", "max_tokens must be a whole number of 1 or more"),
         ("temperature: 0,7", "temperature takes a number, not '0,7'"),
         ("temperature: nan", "temperature takes a number"),
         ("limits: {max_usd: $5}", "max_usd takes a number, not '$5'"),
@@ -72,8 +72,8 @@ def test_all_faults_come_at_once_in_order(tmp_path):
         ("{provider: openai, model: 'gemini:x'}", "this model is gemini's, but provider is 'openai'"),
         ("needs_approval: [add]", "this agent has no tool 'add' to approve"),
         ("guardrails: [{blocklist: ['(']}]", "not a valid regex"),
-        ("guardrails: [max_length]", "no guardrail 'max_length'"),
-        ("guardrails: [{max_length: }]", "needs a value"),
+        ("guardrails: [max_chars]", "no guardrail 'max_chars'"),
+        ("guardrails: [{max_chars: }]", "needs a value"),
         ("hooks: [audit.log]", "there is no 'audit.log' in tools/"),
         ("compaction: {at_share: 80}", "at_share must be above 0 and at most 1"),
         ("skip: {schedule: [histroy]}", "did you mean 'history'?"),
@@ -230,7 +230,7 @@ def test_any_yaml_gives_an_agent_or_a_config_error(tmp_path):
     from ezai_lite.loader.keys import AGENT
 
     inner = (
-        "name command url env headers source ref max_usd at_tokens redact max_length type api cwd cron input"
+        "name command url env headers source ref max_usd at_tokens redact max_chars type api cwd cron input"
     )
     words = ["", "~", "1", "-1", "1e99", "no", "true", "add", "openai", "a.b", "$X", "${", "''", '"\\0"', "é"]
     rng = random.Random(7)

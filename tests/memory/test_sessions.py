@@ -126,7 +126,7 @@ def test_f14_a_vendors_state_is_stored_with_its_message(store):
 
 
 def test_loading_a_session_reads_back_to_its_last_summary_only(store, monkeypatch):
-    agent = echo(store, context=ContextBuilder(compaction=Compaction(at_tokens=100, keep=2)))
+    agent = echo(store, context=ContextBuilder(compaction=Compaction(at_tokens=100, keep_messages=2)))
     for n in range(80):
         agent.run(f"{n} " + "word " * (100 if n == 76 else 1), session_id="s")
     read, records = store.read, []

@@ -14,7 +14,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ezai_lite.core.errors import ConfigError, RunConflict, StoreError
+from ezai_lite import ConfigError, RunConflict, Store, StoreError
 from ezai_lite.memory import sql
 from tests.stores import forked, is_free, open_store, writer_blocked
 
@@ -358,3 +358,9 @@ def test_forking_while_threads_write_loses_nothing(store):
         threads["b"].result(),
         8,
     ]
+
+
+def test_a_back_end_that_lacks_a_primitive_cannot_be_made():
+    lacking = type("Lacking", (Store,), dict.fromkeys(["claim", "append", "read", "size", "items"], print))
+    with pytest.raises(TypeError, match=r"erase.*put"):
+        lacking()

@@ -74,7 +74,9 @@ def team(store, ledger, pause_s=0.0):
         tools=[tool(pay, needs_approval=lambda amount: amount == 5)],
     )
     auditor = Agent(name="auditor", provider=counted(relay), tools=[clerk.as_tool()])
-    closer = Agent(name="closer", instructions="closer", context=ContextBuilder(compaction=Compaction(1_000)))
+    closer = Agent(
+        name="closer", instructions="closer", context=ContextBuilder(compaction=Compaction(at_tokens=1_000))
+    )
     return Agent(
         name="desk",
         instructions="desk",

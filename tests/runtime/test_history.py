@@ -106,7 +106,7 @@ def unruly_team(seed):
 
     common = {
         "tools": [work, tool(work, name="risky", needs_approval=True)],
-        "context": ContextBuilder(compaction=Compaction(at_tokens=1_000, keep=chance.randrange(8))),
+        "context": ContextBuilder(compaction=Compaction(at_tokens=1_000, keep_messages=chance.randrange(8))),
     }
     handoffs = [Handoff(Agent(name=mode, **common), mode) for mode in ("shared", "fresh", "forked")]
     return Agent(provider=ScriptedProvider(model), handoffs=handoffs, parallel_tools=False, **common)

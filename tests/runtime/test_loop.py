@@ -257,6 +257,10 @@ def test_closing_closes_resources_and_subagents_even_if_one_fails():
         ({"hooks": ["print"]}, "functions"),
         ({"store": "agent.db"}, "SQLiteStore"),
         ({"handoffs": ["billing"]}, "Agent"),
+        ({"max_result_chars": -1}, "max_result_chars must be a whole number of 1 or more"),
+        ({"settings": Settings(max_tokens=0)}, "max_tokens must be"),
+        ({"settings": Settings(temperature="hot")}, "temperature must be a number"),
+        ({"tools": {"plus": add}}, "tools takes a list"),
     ],
 )
 def test_a_wrong_keyword_is_named_when_the_agent_is_built(keywords, words):

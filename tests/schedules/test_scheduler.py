@@ -167,6 +167,18 @@ def test_a_tick_that_ended_well_or_badly_is_not_fired_by_a_second_scheduler(stor
     assert [run.status for run in store.runs()] == ["done" if reply == "ok" else "failed"]
 
 
+def test_a_store_keeps_one_mark_for_a_schedule_and_a_wrong_clocks_mark_blocks_nothing(store):
+    fired = []
+    for ahead in (1000 * HOUR, 0, 0):
+        running = Running(agent_that(store=store), [every_minute()])
+        running.now += ahead
+        with running:
+            running.move(MINUTE)
+            running.move(MINUTE)
+        fired.append(running.outcomes.qsize())
+    assert (fired, len(store.items("schedule-ticks"))) == ([2, 2, 0], 1)
+
+
 def test_a_failure_in_a_run_or_in_on_result_stops_nothing(caplog):
     seen = []
 

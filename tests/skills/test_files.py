@@ -107,8 +107,8 @@ def test_wrong_arguments_are_config_errors(make):
 
 def test_a_skill_made_in_code_needs_no_pyyaml():
     code = (
-        "import sys; sys.modules['yaml'] = None; from ezai_lite.skills import *;"
-        "print(skill_tools(load_skills([Skill('a', 'd', 'Body')]))[0].function('a'))"
+        "import sys; sys.modules['yaml'] = None; from ezai_lite import Agent, Skill;"
+        "print(Agent(skills=[Skill('a', 'd', 'Body')]).toolbox['load_skill'].function('a'))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "Body\n"
 

@@ -3,7 +3,8 @@ import os
 import pytest
 
 from ezai_lite import Agent
-from ezai_lite.skills import Skill, catalog, skill_tools
+from ezai_lite.skills import Skill
+from ezai_lite.skills.offer import catalog, skill_tools
 from ezai_lite.testing import ScriptedProvider, call
 
 

@@ -171,11 +171,14 @@ def test_a_bad_answer_is_named(public, reply, words):
         http_get("http://site.test/")
 
 
-def test_https_checks_the_certificate_against_the_name(public, monkeypatch, tmp_path):
+@pytest.mark.parametrize("variable", ["REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"])
+def test_https_checks_the_certificate_against_the_name(public, monkeypatch, tmp_path, variable):
     authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     authority.issue_cert("site.test").configure_cert(context)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
-    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "ca.pem"))
+    monkeypatch.delenv("REQUESTS_CA_BUNDLE", raising=False)
+    monkeypatch.delenv("CURL_CA_BUNDLE", raising=False)
+    monkeypatch.setenv(variable, str(tmp_path / "ca.pem"))
     accept = public.server.socket.accept
 
     def accept_tls():

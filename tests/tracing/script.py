@@ -36,6 +36,6 @@ def run_with_compaction_and_retry(hook):
         request.on_retry(RateLimitError("secret-limit"), 0.5)
         return "ok"
 
-    context = ContextBuilder(compaction=Compaction(at_tokens=500, keep=0))
+    context = ContextBuilder(compaction=Compaction(at_tokens=500, keep_messages=0))
     agent = Agent(provider=ScriptedProvider(["secret-summary", after_a_retry]), context=context)
     return agent.run("Hi", history=[Message.user("word " * 2000), Message.assistant("Noted")], hooks=[hook])

@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
 from ezai_lite import Agent, ConfigError, File, ProviderError
-from ezai_lite.guardrails import max_length
+from ezai_lite.guardrails import max_chars
 from ezai_lite.testing import ScriptedProvider, call
 from ezai_lite.tracing import OTelTracer
 from tests.tracing.script import SECRETS, run_with_compaction_and_retry, team
@@ -98,11 +98,9 @@ def test_a_step_that_is_cut_short_ends_with_its_run(sdk):
 
 def test_guardrails_and_a_shared_handoff_are_spans(sdk):
     provider = ScriptedProvider([call("handoff_billing"), "ok"])
-    agent = Agent(
-        name="desk", provider=provider, handoffs=[Agent(name="billing")], guardrails=[max_length(9)]
-    )
+    agent = Agent(name="desk", provider=provider, handoffs=[Agent(name="billing")], guardrails=[max_chars(9)])
     agent.run("Hi", hooks=[OTelTracer(sdk)])
-    assert {"invoke_agent desk > guardrail max_length(9)", "invoke_agent desk > handoff billing"} <= {
+    assert {"invoke_agent desk > guardrail max_chars(9)", "invoke_agent desk > handoff billing"} <= {
         *paths(sdk.spans())
     }
 

@@ -21,6 +21,7 @@ from requests.utils import DEFAULT_CA_BUNDLE_PATH, requote_uri
 from ...core.errors import ToolError
 from ...core.stop import Stop
 from ...core.version import __version__
+from ...transport.adapter import ca_bundle
 from ..definition import tool
 
 TIMEOUT_S = 20
@@ -62,7 +63,7 @@ def http_get(url: str) -> str:
             if not (location := _redirect(response)):
                 return _text(response, body)
             url = urljoin(url, location)
-    except (OSError, ValueError, http.client.HTTPException) as error:
+    except (OSError, LookupError, ValueError, http.client.HTTPException) as error:
         cause = f"no whole answer within {TIMEOUT_S} s" if stop.due else f"{type(error).__name__}: {error}"
         raise ToolError(f"cannot fetch {url!r:.200}: {cause:.300}") from error
     raise ToolError(f"gave up after {MAX_REDIRECTS} redirects, at {url!r:.200}")
@@ -118,7 +119,7 @@ def _secure(sock: socket.socket, host: str | None, stop: Stop) -> socket.socket:
     if host is None:
         return sock
     with sock:
-        trusted = os.getenv("REQUESTS_CA_BUNDLE") or os.getenv("CURL_CA_BUNDLE") or DEFAULT_CA_BUNDLE_PATH
+        trusted = ca_bundle() or DEFAULT_CA_BUNDLE_PATH
         folder, file = (trusted, None) if os.path.isdir(trusted) else (None, trusted)
         context = ssl.create_default_context(cafile=file, capath=folder)
         sock.settimeout(_left_s(stop))
@@ -150,10 +151,7 @@ class _Timed(io.RawIOBase):
 
 
 def _text(response: http.client.HTTPResponse, body: bytes) -> str:
-    try:
-        text = body[:MAX_BYTES].decode(response.headers.get_content_charset("utf-8-sig"), "replace")
-    except LookupError:
-        text = body[:MAX_BYTES].decode("utf-8-sig", "replace")
+    text = body[:MAX_BYTES].decode(response.headers.get_content_charset("utf-8-sig"), "replace")
     if response.status >= 300:
         raise ToolError(f"HTTP {response.status}: {text[:1_000]}")
     # We ask for no compression, so that a small body cannot swell.
