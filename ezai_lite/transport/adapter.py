@@ -1,7 +1,7 @@
 """The session that we use when the caller supplies none.
 
-It differs from a stock one in four ways: its pool fits many runs, it never looks at a redirect, it loads the
-CA bundle once, and a thread that reads for someone else can be cut off from its connection.
+Unlike a stock one, its pool fits many runs, it never looks at a redirect, it loads the CA bundle once, it
+sends a request in one write, and a thread that reads for someone else can be cut off from its connection.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ import requests
 import urllib3
 
 POOL_SIZE = 256
+ONE_WRITE_BYTES = 256_000  # beyond this, joining costs more than it saves
 
 
 def ca_bundle() -> str | None:
@@ -88,6 +89,23 @@ class _Held(urllib3.connection.HTTPConnection):
     """A connection that knows which thread uses it, and tells that thread if it is a `watch.Reader`."""
 
     holder: threading.Thread | None = None
+    _unsent: list[bytes] | None = None
+
+    def request(self, method: str, url: str, body: Any = None, *args: Any, **kwargs: Any) -> None:
+        """Headers and body leave in one write; a second costs a packet, a TLS record and a wake-up."""
+        pieces = self._unsent = [] if isinstance(body, bytes) and len(body) <= ONE_WRITE_BYTES else None
+        try:
+            super().request(method, url, body, *args, **kwargs)
+        finally:
+            self._unsent = None
+        if pieces:
+            self.send(b"".join(pieces))
+
+    def send(self, data: Any) -> None:
+        if self._unsent is None:
+            super().send(data)
+        else:
+            self._unsent.append(data)
 
     def connect(self) -> None:
         super().connect()

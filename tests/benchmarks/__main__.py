@@ -21,7 +21,7 @@ def parse_arguments():
     named = {"choices": workloads, "metavar": "WORKLOAD"}
     parser.add_argument("--only", action="append", help="run this workload alone; may be repeated", **named)
     parser.add_argument("--no-peers", action="store_true", help="compare with the hand-written loop alone")
-    parser.add_argument("--rounds", type=int, metavar="N", help="processes for each figure (7; --growth 3)")
+    parser.add_argument("--rounds", type=int, metavar="N", help="interleaved rounds (7; --growth 3)")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the headline figures")
     mode.add_argument("--growth", action="store_true", help="jobs at ten times their size, and durability")

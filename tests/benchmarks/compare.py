@@ -27,6 +27,7 @@ ROWS = [
     Row("32 calls of 100 ms each, wall", "parallel", "wall_s", "ms", 1, 1.08),
 ]
 WORKLOADS = list(dict.fromkeys(row.workload for row in ROWS))
+REPEATS = 4  # of the two quick drivers in each round: their ratio is near 1, so noise matters most there
 UNITS = {"ms": 1e3, "µs": 1e6, "MiB": 2**-20}
 
 
@@ -34,7 +35,7 @@ def compare(rig, workloads, rounds, with_peers):
     """Each row's figure for each driver, in the row's unit."""
     measured = {}
     for workload in workloads:
-        drivers = [OURS, BY_HAND]
+        drivers = [OURS, BY_HAND] * REPEATS
         if with_peers:
             drivers += ["llm", "agno", "pydantic-ai"] if workload == "parallel" else ["llm", "agno"]
         medians = rig.medians([(driver, workload, None) for driver in drivers], rounds)

@@ -43,7 +43,10 @@ class Rig:
         self.url = url
 
     def medians(self, jobs, rounds):
-        """The median figures of each `(driver, workload, size)`. The jobs take turns at going first."""
+        """The median figures of each `(driver, workload, size)`. The jobs take turns at going first.
+
+        One that is listed several times is run that often.
+        """
         samples = {job: defaultdict(list) for job in jobs}
         for turn in range(rounds):
             print(f"{jobs[0][1]}: round {turn + 1} of {rounds}", file=sys.stderr)
