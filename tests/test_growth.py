@@ -228,6 +228,19 @@ def test_an_agent_keeps_nothing_of_its_last_run(make):
         assert [reference() for reference in gone] == [None, None]
 
 
+def test_a_finished_run_is_freed_at_once_and_not_left_to_the_collector(make):
+    deps = set()
+    gone = weakref.ref(deps)
+    with make("script-1-1-1") as agent:
+        gc.disable()
+        try:
+            agent.run("Go", deps=deps)
+            del deps
+            assert gone() is None
+        finally:
+            gc.enable()
+
+
 @pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_the_benchmark_measures_every_row_and_draws_its_chart(tmp_path):

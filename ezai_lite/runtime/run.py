@@ -79,7 +79,6 @@ class Run:
         self.state = state
         self.tree = tree
         self.parent = parent
-        self.lineage: list[Run] = [self, *parent.lineage] if parent else [self]
         self.lineup = [agent]  # the first agent, then each that was handed control
         self.agent = agent
         self.given_hooks = hooks
@@ -102,8 +101,13 @@ class Run:
         self._origin: dict[str, Any] = {}
 
     @property
+    def lineage(self) -> list[Run]:
+        """This run and those above it. Kept as a field, it would be a cycle, and delay freeing the run."""
+        return [self, *self.parent.lineage] if self.parent else [self]
+
+    @property
     def decisions(self) -> dict[str, Record]:
-        return self.lineage[-1].state.decisions
+        return self.parent.decisions if self.parent else self.state.decisions
 
     @property
     def watched(self) -> bool:

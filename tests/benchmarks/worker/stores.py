@@ -36,6 +36,8 @@ def flush(file):
 
 
 class Draft(Store):
+    erase = items = put = None  # these runs need none
+
     def __init__(self):
         self.logs, self.puts = defaultdict(list), defaultdict(dict)
 
