@@ -25,9 +25,6 @@ class Event:
     model: Model | None
     elapsed_s: float
 
-    def __init__(self, fields: dict[str, Any]) -> None:
-        self.__dict__ = fields
-
     def __repr__(self) -> str:
         own = "".join(f", {name}={getattr(self, name)!r:.80}" for name in type(self).__annotations__)
         return f"{type(self).__name__}(agent={self.agent!r}{own})"

@@ -164,8 +164,8 @@ class HTTPProvider:
                 message, finish = yield from self._attempt(encoded, reply, stop, stream, turn)
                 break
             except ProviderError as error:
-                error.billed = error.billed or bool(reply.deltas)
-                if stream and reply.shown:
+                error.billed = error.billed or any(reply.said.values())
+                if reply.shown:
                     raise
                 failures.append(error)
             self._wait(failures, stop, request)
@@ -216,7 +216,7 @@ class HTTPProvider:
         finally:
             blocks.close()
         if stream:
-            yield from reply.deltas[reply.shown :]
+            yield from reply.unshown
         return result
 
     def _unreadable(self, error: Exception, source: str) -> ProviderError:

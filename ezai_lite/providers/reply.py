@@ -37,8 +37,9 @@ class Reply:
     lines: ClassVar[bool] = False  # the stream is JSON lines, not server-sent events
 
     def __init__(self) -> None:
-        self.deltas: list[Delta] = []
-        self.shown = 0  # how many deltas have reached the caller
+        self.said: dict[str, list[str]] = {"text": [], "reasoning": []}
+        self.unshown: list[Delta] = []
+        self.shown = False  # whether any delta has reached the caller
         self.source = ""  # the text being read, for an error to quote
         self.calls: list[ToolCall] = []
         self.refusal = ""
@@ -63,7 +64,8 @@ class Reply:
 
     def say(self, text: Any, kind: str = "text") -> None:
         if text:
-            self.deltas.append(tuple.__new__(Delta, (text + "", kind)))  # `+ ""` lets only text through
+            self.said[kind].append(text + "")  # `+ ""` lets only text through
+            self.unshown.append(tuple.__new__(Delta, (text, kind)))
 
     def call(self, id: Any, name: Any, arguments: Any) -> None:
         """Note a call. Its arguments are an object, JSON text, or nothing."""
@@ -102,9 +104,9 @@ class Reply:
         self.settle()
         message = Message(
             "assistant",
-            "".join([text for text, kind in self.deltas if kind == "text"]),
+            "".join(self.said["text"]),
             tool_calls=with_unique_ids(self.calls, set(), f"call_{turn}"),
-            reasoning="".join([text for text, kind in self.deltas if kind != "text"]),
+            reasoning="".join(self.said["reasoning"]),
             state={**stamp, **self.state} if self.state else None,
         )
         if self.finish in ("", "stop"):

@@ -60,7 +60,7 @@ class ResponsesReply(Reply):
             self.charge(usage)
 
     def settle(self) -> None:
-        streamed = {kind for _, kind in self.deltas}
+        streamed = {kind for kind, pieces in self.said.items() if pieces}
         reasoning = [item for item in self._items if item["type"] == "reasoning"]
         # An id ties an item to the reasoning before it, which can be sent back only with its content.
         linked = any(item.get("encrypted_content") for item in self._items)

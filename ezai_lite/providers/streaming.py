@@ -14,7 +14,7 @@ from .reply import Reply, Reported, decoder
 
 def follow(transport: Transport, blocks: Blocks, reply: Reply, show: bool) -> Iterator[Delta]:
     """Feed a stream to `reply`. This loop runs once a chunk, so it calls as little as it can."""
-    parser, deltas, parse = Lines() if reply.lines else Events(), reply.deltas, decoder.raw_decode
+    parser, unshown, parse = Lines() if reply.lines else Events(), reply.unshown, decoder.raw_decode
     quiet_since = 0.0
     while not reply.ended:
         try:
@@ -41,9 +41,9 @@ def follow(transport: Transport, blocks: Blocks, reply: Reply, show: bool) -> It
                 reply.ended = True
             elif name == "message":
                 raise ValueError("an event is not a JSON object")
-            while show and reply.shown < len(deltas):
-                reply.shown += 1
-                yield deltas[reply.shown - 1]
+            while show and unshown:
+                reply.shown = True
+                yield unshown.pop(0)
             if reply.ended:
                 return
         if block is None:

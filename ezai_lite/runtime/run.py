@@ -220,7 +220,8 @@ class Run:
     def emit(self, kind: type[Event], **fields: Any) -> Event:
         """Make an event and show it to the hooks. The caller yields it."""
         fields["elapsed_s"] = time.monotonic() - self.began
-        event = kind(self._origin | fields)
+        event = kind()
+        event.__dict__ = self._origin | fields
         self.spans.see(event)
         if self.hooks:
             with self.tree.hook_lock:

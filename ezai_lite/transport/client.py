@@ -161,7 +161,14 @@ def blocks_of(response: requests.Response) -> Iterator[bytes]:
         if raw.chunked and raw.supports_chunked_reads():
             return raw.read_chunked(BLOCK_BYTES, decode_content=True)
         if hasattr(raw, "read1"):
-            return iter(lambda: raw.read1(BLOCK_BYTES, decode_content=True), b"")
+            return _arriving(raw)
         if raw.length_remaining is None and "/json" not in response.headers.get("content-type", ""):
             return response.iter_content(1)  # before urllib3 2.2, the only read that does not wait
     return response.iter_content(BLOCK_BYTES)
+
+
+def _arriving(raw: urllib3.HTTPResponse) -> Iterator[bytes]:
+    while block := raw.read1(BLOCK_BYTES, decode_content=True):
+        yield block
+        if raw.closed and "content-encoding" not in raw.headers:
+            return  # no decoder holds anything back, so spare the read that would say so
