@@ -12,7 +12,8 @@ summary  message, kept                     all but the last `kept` messages were
 hold     call                              the call waits for approval
 started  call, repeatable, delegate        the call is about to run
 result   message, handoff?                 the call's one result
-end      status, error, spans, superseded? the run stopped for now, or for good
+end      status, error, spans,             the run stopped for now, or for good. If `rejected`, its input was
+         rejected?, superseded?            turned down before any reply, and its session does not resend it
 
 `start` has version, agent, started_at, parent_run_id, session_id, user_id, trigger, limits and message, and:
 

@@ -116,7 +116,10 @@ def _superseding(state: RunState) -> list[Record]:
             records.append({"type": "result", "message": Message.tool(item.call, text, is_error=True)})
     error = "; ".join(filter(None, [state.end.get("error"), "superseded by a later change to its session"]))
     status = "failed" if state.status == "failed" else "stopped"
-    return [*records, {"type": "end", "status": status, "error": error, "spans": [], "superseded": True}]
+    return [
+        *records,
+        {**state.end, "type": "end", "status": status, "error": error, "spans": [], "superseded": True},
+    ]
 
 
 def join_session(session: Session, run_id: str) -> int:
@@ -137,14 +140,21 @@ def session_history(session: Session, position: int, *, supersede: bool) -> list
             own = session._supersede(state) or own
         summary = state.summary
         # A summary does not stand for the session if its run never saw it, or if what it covers was popped.
-        if summary and not state.start["skips_history"] and len(own) >= max(summary.cut, 1):
+        stands = summary and not state.start["skips_history"] and len(own) >= max(summary.cut, 1)
+        own = _to_send(state, own)
+        if summary and stands:
             earlier: list[Message] = []
             while len(earlier) < -summary.cut and (previous := next(runs, None)):
-                earlier[:0] = mend(previous[1])
+                earlier[:0] = mend(_to_send(*previous))
             later.append(mend(summary.insert(earlier, own)[max(0, len(earlier) + summary.cut) :]))
             break
         later.append(mend(own))
     return [message for messages in reversed(later) for message in messages]
+
+
+def _to_send(state: RunState, own: list[Message]) -> list[Message]:
+    """An input that was too long, too dear or refused would have every later message turned down with it."""
+    return [] if state.end.get("rejected") else own
 
 
 def list_sessions(store: Store, id: str | None, user_id: str | None) -> list[Session]:

@@ -6,7 +6,8 @@ usage, so parallel delegates, cut streams and kills cannot overspend. Callers ho
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from ..context.size import most_input_tokens
 from ..core.completion import Request
@@ -21,6 +22,11 @@ MIN_OUTPUT = 16  # the smallest cap that every vendor takes
 USEFUL_OUTPUT = 4_096  # rather than take a cap below this, wait for other delegates' calls to settle
 MAX_OUTPUT = 32_768
 UNKNOWN_MAX_OUTPUT = 8_192
+# What the vendors call the output cap, and the number of replies.
+_OUTPUT_KEYS = (
+    *("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens", "num_predict"),
+    *("n", "candidateCount"),
+)
 
 
 class Reservation:
@@ -30,6 +36,10 @@ class Reservation:
         self.run = run
         self.request = request
         self.cap = 0
+        if key := _output_key(request.settings.extra or {}):
+            raise ConfigError(
+                f"{key!r} in Settings.extra would undo the budget's cap on output; use Settings.max_tokens"
+            )
 
     def make(self, *, crowded: bool) -> LimitExceeded | None:
         """Reserve, or say why not."""
@@ -62,9 +72,10 @@ class Reservation:
         for owner in self.run.lineage:
             states = list(owner.state.tree())
             reserved = [record for state in states for record in state.reserved]
+            held = f" (in full for {len(reserved)} call(s) that reported no usage)" if reserved else ""
             if (limit := owner.limits.get("max_total_tokens")) is not None:
                 spent = sum(state.usage.total for state in states) + sum(r["tokens"] for r in reserved)
-                why = f"{spent:,} are spent or reserved, and the next call may read {tokens:,}"
+                why = f"{spent:,} are spent or reserved{held}, and the next call may read {tokens:,}"
                 offers.append((limit - spent - tokens, exceeded(owner.id, "max_total_tokens", limit, why)))
             if (limit := owner.limits.get("max_usd")) is not None:
                 usd = sum(state.known_cost for state in states) + sum(r["usd"] for r in reserved)
@@ -77,7 +88,8 @@ class Reservation:
                     reading = model.max_cost(tokens, 0)
                     left, each = limit - usd - reading, (model.max_cost(tokens, most) - reading) / most
                     why = (
-                        f"${usd:.6f} is spent or reserved, and the next call's input may cost ${reading:.6f}"
+                        f"${usd:.6f} is spent or reserved{held}, "
+                        f"and the next call's input may cost ${reading:.6f}"
                     )
                     affordable = int(left / each * (1 - 1e-9)) if each > 0 else most if left >= 0 else 0
                     offers.append((affordable, exceeded(owner.id, "max_usd", limit, why)))
@@ -88,3 +100,10 @@ class Reservation:
         usd = max((model.max_cost(tokens, cap) for model in models if model.priced), default=0.0)
         self.run.commit({"type": "reserve", "tokens": tokens + cap, "usd": usd})
         self.cap = cap
+
+
+def _output_key(extra: Mapping[str, Any]) -> str | None:
+    places = [extra, extra.get("generationConfig"), extra.get("options")]  # Gemini's and Ollama's
+    return next(
+        (k for place in places if isinstance(place, Mapping) for k in _OUTPUT_KEYS if k in place), None
+    )

@@ -10,7 +10,15 @@ import time
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, suppress
 
-from ..core.errors import Cancelled, EzaiError, LimitExceeded
+from ..core.errors import (
+    AuthError,
+    Cancelled,
+    EzaiError,
+    LimitExceeded,
+    ProviderError,
+    RateLimitError,
+    Refused,
+)
 from ..core.events import Event, RunDone, RunStart
 from ..core.log import log
 from ..core.records import Record
@@ -74,11 +82,12 @@ def _finish(run: Run, error: BaseException | None) -> tuple[Result, BaseExceptio
             f"{type(error).__name__}: {error}" if isinstance(error, EzaiError) else type(error).__name__
         )
         end: Record = {"type": "end", "status": status, "error": words, "spans": [] if run.parent else spans}
+        if len(state.own) == 1 and _is_about_the_request(error):
+            end["rejected"] = True
         saved = False
         try:
-            if (
-                run.opened
-            ):  # rejected input leaves no trace, and a paused run that was not touched stays paused
+            # Input that a guardrail stopped leaves no trace, and an untouched paused run stays paused.
+            if run.opened:
                 run.commit(end)
                 saved = True
         except EzaiError as failure:
@@ -95,6 +104,15 @@ def _finish(run: Run, error: BaseException | None) -> tuple[Result, BaseExceptio
     if run.parent:
         result.spans = spans  # they are stored once, in the top run's tree
     return result, error
+
+
+def _is_about_the_request(error: BaseException | None) -> bool:
+    """Whether sending the same messages again, with more after them, would end the same way."""
+    if isinstance(error, LimitExceeded):
+        return error.limit in ("max_usd", "max_total_tokens")
+    if isinstance(error, ProviderError):
+        return not (error.retryable or isinstance(error, (AuthError, RateLimitError)))
+    return isinstance(error, Refused)
 
 
 def _result(run: Run) -> Result:

@@ -74,6 +74,11 @@ class Purchase:
         except (ProviderError, ConfigError) as error:
             self.sent = isinstance(error, ProviderError) and error.billed
             raise
+        if not isinstance(completion, Completion):
+            raise ConfigError(
+                f"a provider's complete returns a Completion, not {type(completion).__name__}; "
+                "write Completion(Message.assistant(text))"
+            )
         self.arrived = True
         return with_cost(completion, run.model)
 
@@ -93,13 +98,14 @@ class Purchase:
     def _out_of_turns(self) -> LimitExceeded | None:
         run = self.run
         owners = [owner for owner in run.lineage if "max_turns" in owner.limits]
+        taken = "turns were taken" + ", the last on a reply cut at max_tokens" * bool(run.state.partial)
         for owner in owners:
             turns = sum([state.turns for state in owner.state.tree()])
             turns += sum([call.is_turn and owner in call.run.lineage for call in run.tree.in_flight])
             if turns >= owner.limits["max_turns"]:
-                return exceeded(owner.id, "max_turns", owner.limits["max_turns"], f"{turns} turns were taken")
+                return exceeded(owner.id, "max_turns", owner.limits["max_turns"], f"{turns} {taken}")
         if not owners and run.state.turns >= DEFAULT_MAX_TURNS:
-            return exceeded(run.id, "max_turns", DEFAULT_MAX_TURNS, f"{run.state.turns} turns were taken")
+            return exceeded(run.id, "max_turns", DEFAULT_MAX_TURNS, f"{run.state.turns} {taken}")
         return None
 
     def _stream(

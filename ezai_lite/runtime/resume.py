@@ -20,6 +20,7 @@ from ..tools import render
 from .opening import can_go_on, commit_resume, load_and_claim
 
 if TYPE_CHECKING:
+    from ..agent import Agent
     from .run import Run
 
 _RUNS = {"approve": "approval", "retry": "in_doubt"}  # the verdicts that run a call, and what each answers
@@ -72,7 +73,7 @@ class Resume:
             if verdict == earlier:
                 continue
             if earlier is None:
-                _check(id, verdict, pending)
+                _check(id, verdict, pending, run.lineup[0])
             elif not (id in not_started and earlier in _RUNS and verdict not in _RUNS):
                 raise RunConflict(f"{id!r} was already settled by {earlier}, so {verdict} comes too late")
             self.new[id] = decision
@@ -100,9 +101,11 @@ def _entries(verdict: str, given: Any) -> list[tuple[str, Any]]:
     return entries
 
 
-def _check(id: str, verdict: str, pending: dict[str, Pending]) -> None:
+def _check(id: str, verdict: str, pending: dict[str, Pending], agent: Agent) -> None:
     if id not in pending:
         raise ConfigError(f"{id!r} is not pending; pending now: {', '.join(map(repr, pending)) or 'nothing'}")
+    if verdict in _RUNS and not _has_tool(agent, name := pending[id].name):
+        raise ConfigError(f"agent {agent.name!r} has no tool {name!r}; resume with one that has, or deny it")
     if pending[id].reason == _RUNS.get(verdict, pending[id].reason):
         return
     if verdict == "approve":
@@ -110,3 +113,9 @@ def _check(id: str, verdict: str, pending: dict[str, Pending]) -> None:
             f"{id!r} may have run already, so approve cannot run it; use retry, deny or results"
         )
     raise ConfigError(f"{id!r} has not run, so there is nothing to retry; use approve or deny")
+
+
+def _has_tool(agent: Agent, name: str) -> bool:
+    """Here or in a subagent. Without the tool, a decision would be spent on a call that cannot run."""
+    subagents = [tool.agent for tool in agent.specs if hasattr(tool, "agent")]
+    return name in agent.toolbox or any(_has_tool(subagent, name) for subagent in subagents)

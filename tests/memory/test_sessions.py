@@ -8,10 +8,16 @@ import pytest
 
 from ezai_lite import (
     Agent,
+    AuthError,
     Compaction,
     ConfigError,
     ContextBuilder,
+    ContextOverflow,
+    LimitExceeded,
+    Limits,
     Message,
+    ProviderError,
+    Refused,
     StoreError,
     ToolCall,
     forget,
@@ -192,3 +198,47 @@ def test_the_longest_ids_fit(store):
     longest = "🌦" * 256
     echo(store).run("x", session_id=longest, user_id=longest, run_id=longest)
     assert store.session(longest).user_id == store.result(longest).session_id == longest
+
+
+@pytest.mark.parametrize(
+    ("error", "resent"),
+    [
+        (ContextOverflow("too long", status=400), []),
+        (ProviderError("bad image", status=400), []),
+        (Refused("filtered"), []),
+        (ProviderError("down", status=503), ["b"]),
+        (AuthError("wrong key", status=401), ["b"]),
+    ],
+)
+def test_an_input_that_was_turned_down_is_kept_but_does_not_spoil_the_session(store, error, resent):
+    agent = scripted("1", error, "3", "4", store=store)
+    agent.run("a", session_id="s")
+    with pytest.raises(type(error)):
+        agent.run("b", session_id="s")
+    agent.run("c", session_id="s")
+    agent.run("d", session_id="s")
+    assert texts(sent(agent)) == ["a", "1", *resent, "c", "3", "d"]
+    assert "b" in texts(store.session("s").messages)
+
+
+def test_an_input_too_dear_for_the_budget_does_not_spoil_the_session_unless_resumed(store):
+    agent = scripted("1", "2", "3", store=store, limits=Limits(max_total_tokens=2_000))
+    for session in "st":
+        with pytest.raises(LimitExceeded):
+            agent.run("x" * 5_000, session_id=session, run_id=session)
+    assert texts(agent.run("b", session_id="s").messages) == ["b", "1"]
+    agent.resume("t", limits=Limits(max_total_tokens=20_000))
+    later = agent.run("b", session_id="t", limits=Limits(max_total_tokens=20_000))
+    assert texts(later.messages)[1:] == ["2", "b", "3"]
+
+
+def test_a_summary_bought_for_an_input_that_still_overflowed_is_used_without_it(store):
+    overflow = ContextOverflow("too long", status=400)
+    context = ContextBuilder(compaction=Compaction(at_tokens=10_000))
+    agent = scripted("1", overflow, "Summary.", overflow, "3", store=store, context=context)
+    agent.run("a", session_id="s")
+    with pytest.raises(ContextOverflow):
+        agent.run("huge", session_id="s")
+    agent.run("c", session_id="s")
+    summary, last = texts(sent(agent))
+    assert summary.endswith("Summary.") and last == "c"

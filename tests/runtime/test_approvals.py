@@ -330,3 +330,11 @@ def test_a_resumed_stream_that_is_left_at_once_leaves_the_run_paused(store, refu
     paused = agent.run("x")
     assert next(agent.resume_stream(paused, approve=ids(paused))).kind == "run_start"
     assert [run.pending for run in store.runs(status="paused")] == [paused.pending]
+
+
+def test_an_approval_is_not_spent_by_an_agent_that_lacks_the_tool(store, refund, paid):
+    result = scripted(call("refund", amount=50), tools=[refund], store=store).run("x")
+    with pytest.raises(ConfigError, match="has no tool 'refund'"):
+        scripted(store=store).resume(result.run_id, approve=ids(result))
+    scripted("Paid.", tools=[refund], store=store).resume(result.run_id, approve=ids(result))
+    assert paid == [50]

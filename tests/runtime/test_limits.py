@@ -251,3 +251,23 @@ def test_limits_cannot_be_changed_behind_the_agents_back():
     with pytest.raises(AttributeError, match="immutable"):
         Limits().max_usd = 1
     assert (Limits().max_turns, Limits(max_usd=1).max_usd) == (20, 1)
+
+
+@pytest.mark.parametrize(
+    "extra", [{"max_completion_tokens": 9_000}, {"n": 3}, {"generationConfig": {"maxOutputTokens": None}}]
+)
+def test_extra_cannot_undo_a_budgets_cap(extra):
+    agent = scripted("ok", model=PRICED, settings=Settings(extra=extra))
+    with pytest.raises(ConfigError, match=r"use Settings\.max_tokens"):
+        agent.run("x", limits=Limits(max_usd=0.02))
+    assert agent.run("x").text == "ok"
+
+
+def test_a_limit_says_when_lost_or_cut_replies_used_it_up():
+    agent = scripted(ProviderError("cut", billed=True), model=PRICED, limits=Limits(max_usd=0.02))
+    with pytest.raises(ProviderError) as lost:
+        agent.run("x")
+    with pytest.raises(LimitExceeded, match=r"1 call\(s\) that reported no usage"):
+        agent.resume(lost.value.result)
+    with pytest.raises(LimitExceeded, match="cut at max_tokens"):
+        scripted(reply("a", finish="length")).run("x", limits=Limits(max_turns=1))

@@ -3,6 +3,7 @@ import json
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -305,3 +306,8 @@ def test_spans_hold_the_tree_and_no_content():
     assert spans[0].attributes["input_tokens"] == 20 and spans[4].attributes["tool"] == "add"
     assert all(0 <= span.duration_s <= spans[0].duration_s for span in spans)
     assert "the question" not in repr(spans) and "the answer" not in repr(spans)
+
+
+def test_a_provider_that_returns_no_completion_is_told_how_to_make_one():
+    with pytest.raises(ConfigError, match=r"not str; write Completion\("):
+        Agent(provider=SimpleNamespace(complete=lambda request: "hi")).run("x")
