@@ -17,7 +17,7 @@ def decode(data: bytes, origin: str) -> str:
     with suppress(UnicodeDecodeError):
         if b"\0" not in data:
             return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
-    raise ConfigError(f"{origin}: not UTF-8 text; save it as UTF-8")
+    raise ConfigError(f"{origin}: not UTF-8 text, or it holds a NUL; save it as UTF-8")
 
 
 def read_text(path: str, origin: str) -> str:

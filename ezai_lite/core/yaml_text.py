@@ -64,6 +64,8 @@ def parse_yaml(text: str, origin: str, first_line: int = 1) -> Node:
 def _explain(problem: str) -> str:
     if "'\\t'" in problem:
         return "found a tab; use spaces"
+    if "'`'" in problem:
+        return "found a backtick; remove the ``` lines around pasted text, or put the value in quotes"
     if "mapping values" in problem:
         return "unexpected ': '; check the indentation, or put the value in quotes"
     if "escape" in problem:

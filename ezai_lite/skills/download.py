@@ -93,6 +93,7 @@ def _check_status(status: int, origin: str) -> None:
 
 def _blocks(response: requests.Response, origin: str) -> Generator[bytes, None, None]:
     size = 0
+    response.raw.enforce_content_length = True  # urllib3 1 would take a cut body for a whole one
     for block in response.iter_content(65536):
         size += len(block)
         if size > MAX_TEXT_BYTES:

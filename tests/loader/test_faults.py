@@ -44,6 +44,7 @@ def test_all_faults_come_at_once_in_order(tmp_path):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
+        ("```yaml\nname: a\n```", "remove the ``` lines"),
         ("Model: gpt-4o", "did you mean 'model'?"),
         ("model: {input_cost: 1}", "'id' must be given"),
         ("model: {id: mine, input_cost: 1}", "'output_cost' must be given"),
