@@ -27,7 +27,7 @@ ROWS = [
     Row("32 calls of 100 ms each, wall", "parallel", "wall_s", "ms", 1, 1.08),
 ]
 WORKLOADS = list(dict.fromkeys(row.workload for row in ROWS))
-REPEATS = 4  # of the two quick drivers in each round: their ratio is near 1, so noise matters most there
+REPEATS = 4  # of the two quick drivers for each run of a peer: noise matters most in their ratio
 UNITS = {"ms": 1e3, "µs": 1e6, "MiB": 2**-20}
 
 
@@ -35,8 +35,9 @@ def compare(rig, workloads, rounds, with_peers):
     """Each row's figure for each driver, in the row's unit."""
     measured = {}
     for workload in workloads:
-        drivers = [OURS, BY_HAND] * REPEATS
+        drivers = [OURS, BY_HAND]
         if with_peers:
+            drivers *= REPEATS
             drivers += ["llm", "agno", "pydantic-ai"] if workload == "parallel" else ["llm", "agno"]
         medians = rig.medians([(driver, workload, None) for driver in drivers], rounds)
         measured[workload] = dict(zip(drivers, medians))

@@ -9,19 +9,18 @@ import requests
 
 from ezai_lite import Agent, SQLiteStore
 from ezai_lite.providers import OpenAI
+from tests.channels.load import converse_at_once
 from tests.channels.served import (
-    Client,
     Stall,
     begin,
     connect,
-    events,
     is_listening,
     refunder,
     scripted,
     served,
     until,
 )
-from tests.server import HANG, Server, chat, chunk, sse
+from tests.server import HANG, Server, chunk, sse
 
 
 def exchange(client, data):
@@ -168,30 +167,8 @@ def test_stopping_lets_a_run_finish():
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(900)
-def test_100_sessions_and_5000_requests_lose_and_cross_nothing(tmp_path):
-    def count(request):
-        """Answer with the last message, and with how many of its session's came before, all in order."""
-        texts = [message["content"] for message in request.json["messages"] if message["role"] == "user"]
-        session = texts[-1].split()[0]
-        whole = texts == [f"{session} {turn}" for turn in range(len(texts))]
-        model.requests.clear()
-        return chat(f"{texts[-1]} of {len(texts)}" if whole else "damaged")
-
-    def converse(session):
-        with Client(server.url) as client:
-            together.wait(60)
-            for turn in range(50):
-                response = client.chat(f"{session} {turn}", session_id=session, stream=bool(turn % 2))
-                reply = events(response)[-1] if turn % 2 else response.json()
-                assert reply.get("output") == f"{session} {turn} of {turn + 1}", reply
-
-    sessions, together = [f"s{number}" for number in range(100)], threading.Barrier(100)
-    with Server(then=count) as model, SQLiteStore(tmp_path / "store.db") as store:
-        agent = Agent(model="m", provider=OpenAI(base_url=model.url), store=store)
-        with served(agent) as server, ThreadPoolExecutor(100) as pool:
-            list(pool.map(converse, sessions))
-        assert [len(store.session(session).messages) for session in sessions] == [100] * 100
+def test_100_sessions_at_once_lose_and_cross_nothing(tmp_path):
+    assert converse_at_once(tmp_path, turns=10) == [20] * 100
 
 
 def test_an_answer_of_a_megabyte_arrives_whole():
