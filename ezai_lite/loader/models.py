@@ -36,14 +36,15 @@ def model_and_provider(config: Entry, faults: Faults) -> tuple[Any, Any]:
         return None, made
     figures: dict[str, Any] = model.plain() if isinstance(model.value, dict) else {"id": model.value}
     id = figures.pop("id")
+    if not split(id)[1]:
+        faults.add(model.where, "model is empty; write 'provider:id', or leave the key out")
+        return None, made
     named, prefix = getattr(made, "name", made), vendor_of(id)
     head, colon, _ = id.partition(":")
-    if not id.strip():
-        faults.add(model.where, "model is empty; write 'provider:id', or leave the key out")
-    elif named and prefix and named != prefix:
-        faults.add(model.where, f"this model is {prefix}'s, but provider is {named!r}; drop one of them")
-    elif colon and not (named or prefix) and (advice := did_you_mean(head, VENDORS)):
+    if colon and not (named or prefix) and (advice := did_you_mean(head, VENDORS)):
         faults.warn(model.where, f"{head!r} is not a provider; {advice}")
+    if named and prefix and named != prefix:
+        faults.add(model.where, f"this model is {prefix}'s, but provider is {named!r}; drop one of them")
     elif figures:
         with faults.at(model.where):
             return _described(priced(id, named or ""), figures, model, faults), made

@@ -11,7 +11,7 @@ from ..agent import Agent
 from ..core.ids import to_id
 from ..core.spelling import suggest
 from ..core.text_file import read_text
-from ..providers.choice import VENDORS
+from ..providers.choice import VENDORS, inherits
 from ..runtime.teams import MAX_DEPTH, MODES, Handoff
 from ..skills import Skill, load_skills
 from ..tools import Tool
@@ -178,10 +178,10 @@ class Planner:
     def check_prices(self, plan: Plan, above: tuple[Any, Any] = (None, None), budget: str = "") -> None:
         """`above` is the parent's model and provider, and `budget` the place of the nearest `max_usd`."""
         model, provider = plan.keywords["model"], plan.keywords["provider"]
-        if provider is None and not vendor_of(model) and not hasattr(above[1], "fallback_entries"):
-            provider = above[1]
-        if plan.keywords["model"] is None and plan.keywords["provider"] is None:
+        if model is None and provider is None:
             model, provider = above
+        elif provider is None and above[1] and inherits(model, above[1], vendor_of(above[0])):
+            provider = above[1]
         if "max_usd" in getattr(plan.keywords.get("limits"), "given", ()):
             budget = plan.config.value["limits"].value["max_usd"].where
         if budget and (problem := lack_of_price(model, provider)):

@@ -47,7 +47,7 @@ def resolve(
     if parent and model is None and provider is None:
         return parent
     prefix, id = _split(model)
-    if provider is None and parent and _inherits(parent, prefix, id):
+    if provider is None and parent and inherits(model, parent[0], parent[1].provider):
         provider = parent[0]
     if provider is None or isinstance(provider, str):
         provider = _build(_vendor(provider, prefix, id))
@@ -81,12 +81,14 @@ def _split(model: str | Model | None) -> tuple[str, str]:
     raise ConfigError(f"model is 'provider:id', an id or a Model, not {model!r}")
 
 
-def _inherits(parent: tuple[Provider, Model], prefix: str, id: str) -> bool:
-    provider, name = parent[0], getattr(parent[0], "name", "")
+def inherits(model: str | Model | None, provider: str | Provider, vendor: str = "") -> bool:
+    """Whether a subagent's model goes to its parent's provider. `vendor` is that of the parent's model."""
+    prefix, id = _split(model)
+    name = provider if isinstance(provider, str) else getattr(provider, "name", "")
     if hasattr(provider, "fallback_entries"):  # a Fallback has its own models, and would ignore this one
         return False
     if name not in VENDORS:
-        return prefix in ("", parent[1].provider)
+        return prefix in ("", vendor)
     # On a server of the caller's own, a slash or a colon in an id says nothing.
     return (prefix or (implied(id) if getattr(provider, "official", True) else family(id))) in ("", name)
 

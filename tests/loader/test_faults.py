@@ -265,3 +265,46 @@ def test_any_yaml_gives_an_agent_or_a_config_error(tmp_path):
 def test_a_budget_needs_the_price_of_every_model_under_it(tmp_path, top, below, place):
     [line] = faults(tmp_path, {"agent.yaml": top, "subagents/a/agent.yaml": below})
     assert line.startswith(f"{place}: max_usd needs a price, and none is known for 'qwen3'")
+
+
+@pytest.mark.parametrize(
+    ("provider", "below"),
+    [
+        ("openai", "claude-haiku-4-5"),
+        ("{name: openai, timeout_s: 9}", "gemini-2.5-flash"),
+        ("openai", "gpt-4o"),
+    ],
+)
+def test_a_subagents_model_is_priced_by_the_vendor_that_it_goes_to(tmp_path, provider, below):
+    files = {
+        "agent.yaml": f"provider: {provider}\nmodel: gpt-4o\nlimits: {{max_usd: 1}}",
+        "subagents/a/agent.yaml": f"model: {below}",
+    }
+    with load(write(tmp_path, files)) as agent:
+        assert agent.handoffs[0].agent.model == below
+
+
+def test_a_subagent_on_its_parents_own_server_has_no_price_from_the_catalog(tmp_path):
+    files = {
+        "agent.yaml": """
+            provider: {name: openai, base_url: "http://127.0.0.1:9/v1"}
+            model: gpt-4o
+            limits: {max_usd: 1}
+        """,
+        "subagents/a/agent.yaml": "model: openai/gpt-4o",
+    }
+    [line] = faults(tmp_path, files)
+    assert "none is known for 'openai/gpt-4o'" in line
+
+
+def test_an_id_that_looks_like_a_misspelt_provider_keeps_its_figures(tmp_path):
+    files = {"agent.yaml": "model: {id: 'llama:7b', input_cost: 1, output_cost: 2}\nlimits: {max_usd: 1}"}
+    with load(write(tmp_path, files)) as agent:
+        assert (agent.model.id, agent.model.output_cost) == ("llama:7b", 2)
+
+
+@pytest.mark.parametrize("model", ["''", "' '", "'openai:'", "{id: 'openai:', context_window: 9000}"])
+def test_a_model_without_an_id_is_reported_with_its_place(tmp_path, model):
+    files = {"agent.yaml": "provider: openai\nmodel: gpt-4o", "subagents/a/agent.yaml": f"model: {model}"}
+    [line] = faults(tmp_path, files)
+    assert line.startswith("subagents/a/agent.yaml:1: model is empty")
