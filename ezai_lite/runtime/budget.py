@@ -15,7 +15,6 @@ from ..core.errors import ConfigError, LimitExceeded
 from .limits import exceeded
 
 if TYPE_CHECKING:
-    from ..models import Model
     from .run import Run
 
 MIN_OUTPUT = 16  # the smallest cap that every vendor takes
@@ -40,6 +39,9 @@ class Reservation:
             raise ConfigError(
                 f"{key!r} in Settings.extra would undo the budget's cap on output; use Settings.max_tokens"
             )
+        self.models = getattr(run.provider, "fallback_models", None) or [run.model]
+        measured = run.setup.last_reply if len(self.models) == 1 else None  # tokenizers differ
+        self.input_tokens = max(most_input_tokens(request, model.id, measured) for model in self.models)
 
     def make(self, *, crowded: bool) -> LimitExceeded | None:
         """Reserve, or say why not."""
@@ -60,14 +62,9 @@ class Reservation:
             raise refusal
         self._reserve(cap)
 
-    def _input(self) -> tuple[int, list[Model]]:
-        models = list(getattr(self.run.provider, "fallback_models", None) or [self.run.model])
-        measured = self.run.setup.last_reply if len(models) == 1 else None  # tokenizers differ
-        return max(most_input_tokens(self.request, model.id, measured) for model in models), models
-
     def _affordable(self, most: int) -> tuple[int, LimitExceeded]:
         """How many output tokens, up to `most`, every limit can pay for; and the error of the tightest."""
-        tokens, models = self._input()
+        tokens = self.input_tokens
         offers = [(most, LimitExceeded())]
         for owner in self.run.lineage:
             states = list(owner.state.tree())
@@ -79,7 +76,7 @@ class Reservation:
                 offers.append((limit - spent - tokens, exceeded(owner.id, "max_total_tokens", limit, why)))
             if (limit := owner.limits.get("max_usd")) is not None:
                 usd = sum(state.known_cost for state in states) + sum(r["usd"] for r in reserved)
-                for model in models:
+                for model in self.models:
                     if not model.priced:
                         raise ConfigError(
                             f"max_usd needs a price, and none is known for {model.id!r}; "
@@ -96,8 +93,8 @@ class Reservation:
         return min(offers, key=lambda offer: offer[0])
 
     def _reserve(self, cap: int) -> None:
-        tokens, models = self._input()
-        usd = max((model.max_cost(tokens, cap) for model in models if model.priced), default=0.0)
+        tokens = self.input_tokens
+        usd = max((model.max_cost(tokens, cap) for model in self.models if model.priced), default=0.0)
         self.run.commit({"type": "reserve", "tokens": tokens + cap, "usd": usd})
         self.cap = cap
 
