@@ -65,7 +65,7 @@ def _screened(agent: Agent, part: str | File) -> str | File:
     if isinstance(part, File):
         return part
     try:
-        return guard(agent.guardrails, "input", part, lambda *_, **__: None)
+        return guard(agent.guardrails, "input", part)
     except GuardrailTripped:
         return ""
 

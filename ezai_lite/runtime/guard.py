@@ -21,7 +21,11 @@ _ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|[\"\\/bfnrt])")
 _SPACED_ESCAPE = re.compile(_ESCAPE.pattern + " ?")
 
 
-def guard(guardrails: Sequence[Guardrail], stage: str, text: str, emit: Emit) -> str:
+def _silent(*_: object, **__: object) -> None:
+    """For a check that is no part of a run."""
+
+
+def guard(guardrails: Sequence[Guardrail], stage: str, text: str, emit: Emit = _silent) -> str:
     for guardrail in guardrails:
         name, began = getattr(guardrail, "__name__", type(guardrail).__name__), time.monotonic()
         outcome = "tripped"
@@ -65,7 +69,7 @@ def _is_half(char: str) -> bool:
     return "\ud800" <= char <= "\udfff"
 
 
-def guard_typed(guardrails: Sequence[Guardrail], parts: Sequence[Part], emit: Emit) -> list[Part]:
+def guard_typed(guardrails: Sequence[Guardrail], parts: Sequence[Part], emit: Emit = _silent) -> list[Part]:
     """Check the input's own text. It goes first, so that rejected input reads no reference."""
     checked = [guard(guardrails, "input", part, emit) if isinstance(part, str) else part for part in parts]
     if not any(checked):

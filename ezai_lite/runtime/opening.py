@@ -68,7 +68,7 @@ class NewInput:
             return True
         from .guard import guard_typed
 
-        typed = guard_typed(run.lineup[0].guardrails, self.parts, lambda *_, **__: None)
+        typed = guard_typed(run.lineup[0].guardrails, self.parts)
         return bool(_digest(typed) == run.state.start["digest"])
 
     def begin(self, run: Run) -> None:
