@@ -84,7 +84,7 @@ def lack_of_price(model: Any, provider: Any) -> str:
     if not isinstance(model, (str, Model)) or (provider is not None and vendor not in VENDORS):
         return ""
     if isinstance(model, str):
-        model = models.get(f"{vendor}:{model}" if vendor and not vendor_of(model) else model)
+        model = priced(model, vendor) if vendor else models.get(model)
     if model.priced:
         return ""
     near = did_you_mean(
