@@ -37,11 +37,8 @@ class ChatReply(Reply):
         if details := delta.pop("reasoning_details", None):
             self.state["reasoning_details"] = [{**detail} for detail in details]
         self.feed({**body, "choices": [{**choice, "delta": delta}]})
-        if choice.get("message") is None and self.finish in (
-            "",
-            "stop",
-        ):  # a blocked or cut one may have none
-            raise KeyError("message")
+        if choice.get("message") is None and self.finish in ("", "stop"):
+            raise KeyError("message")  # only a blocked or cut reply may have none
 
     def feed(self, event: Any) -> None:
         if event.get("error"):
