@@ -27,12 +27,12 @@ from .core.errors import (
 from .core.events import Event
 from .core.exports import lazy_exports
 from .core.messages import Message, ToolCall
-from .core.result import Call, Result
 from .core.run_context import RunContext
 from .core.span import Span
-from .core.state import Pending
 from .core.usage import Usage
 from .core.version import __version__
+from .journal.result import Call, Result
+from .journal.state import Pending
 from .models import Model
 from .runtime.limits import Limits
 from .tools import Registry, Tool, tool
@@ -40,22 +40,22 @@ from .tools import Registry, Tool, tool
 if TYPE_CHECKING:
     from .context.compaction import Compaction
     from .loader import load
-    from .memory.postgres import PostgresStore
-    from .memory.sqlite import SQLiteStore
-    from .memory.store import Store
-    from .memory.tools import forget, remember
     from .runtime.teams import Handoff
     from .skills import Skill
+    from .store.postgres import PostgresStore
+    from .store.sqlite import SQLiteStore
+    from .store.store import Store
+    from .store.tools import forget, remember
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
             ".context.compaction": "Compaction",
             ".loader": "load",
-            ".memory.postgres": "PostgresStore",
-            ".memory.sqlite": "SQLiteStore",
-            ".memory.store": "Store",
-            ".memory.tools": "forget remember",
+            ".store.postgres": "PostgresStore",
+            ".store.sqlite": "SQLiteStore",
+            ".store.store": "Store",
+            ".store.tools": "forget remember",
             ".runtime.teams": "Handoff",
             ".skills": "Skill",
         },

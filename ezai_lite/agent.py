@@ -15,8 +15,8 @@ from .core.errors import ConfigError
 from .core.events import Event
 from .core.ids import ANYONE, to_id
 from .core.messages import Message
-from .core.result import Result, state_of
-from .core.state import RunState
+from .journal.result import Result, state_of
+from .journal.state import RunState
 from .providers import resolve
 from .runtime.limits import Limits, check_number
 from .runtime.loop import drive
@@ -27,12 +27,12 @@ from .tools import MAX_RESULT_CHARS, Registry, Tool
 if TYPE_CHECKING:
     from .core.stop import Flag
     from .guardrails import Guardrail
-    from .memory.store import Store
     from .models import Model
     from .providers import Provider
     from .runtime.output import Output
     from .runtime.teams import Handoff
     from .skills import Skill
+    from .store.store import Store
 
     class Closeable(Protocol):
         def close(self) -> object: ...

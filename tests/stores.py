@@ -4,7 +4,6 @@ import glob
 import multiprocessing
 import os
 import shutil
-import socket
 import sqlite3
 import subprocess
 import tempfile
@@ -16,15 +15,16 @@ from pathlib import Path
 import pytest
 
 from ezai_lite.core.errors import RunConflict
+from tests.support import free_port
 
 
 def open_store(url, **options):
     """The store at a `store_url`; for child processes, which have no fixtures."""
     if str(url).startswith("postgresql://"):
-        from ezai_lite.memory.postgres import PostgresStore
+        from ezai_lite.store.postgres import PostgresStore
 
         return PostgresStore(url, **options)
-    from ezai_lite.memory.sqlite import SQLiteStore
+    from ezai_lite.store.sqlite import SQLiteStore
 
     return SQLiteStore(url, **options)
 
@@ -80,9 +80,7 @@ class PostgresServer:
         if self.user:
             shutil.chown(folder, self.user)
         self._run("initdb", "-A", "trust", "-U", "postgres", "-E", "UTF8", "--no-locale", "--no-sync")
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         with open(folder / "data" / "postgresql.conf", "a") as settings:
             settings.write(f"listen_addresses = '127.0.0.1'\nport = {self.port}\n")
             settings.write("unix_socket_directories = ''\nfsync = off\nshared_buffers = 16MB\n")

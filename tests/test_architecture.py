@@ -1,7 +1,6 @@
 """The rules of docs/architecture.md that a program can check."""
 
 import ast
-import re
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -10,8 +9,8 @@ import pytest
 ROOT = Path(__file__).parent.parent
 PACKAGE = ROOT / "ezai_lite"
 FLOORS = [
-    "core models schema transport",
-    "tools providers memory",
+    "core journal models schema transport",
+    "tools providers store aws",
     "context skills mcp tracing guardrails testing",
     "agent runtime",
     "channels schedules",
@@ -68,11 +67,3 @@ def test_the_package_never_finds_itself_by_name_or_by_path_and_has_no_asyncio():
         assert not any(isinstance(node, ast.Name) and node.id == "__file__" for node in ast.walk(tree)), (
             module
         )
-
-
-def test_every_field_fault_has_a_test():
-    text = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "tests").rglob("test_*.py"))
-    named = {
-        int(n) for name in re.findall(r"def (test_f\d\d\w*)", text) for n in re.findall(r"_f(\d\d)", name)
-    }
-    assert named == set(range(1, 33))

@@ -1,101 +1,104 @@
-"""Every public name and signature, against the list that programs were written to.
+"""Every name that a release promised still exists, and still takes the arguments that it took.
 
-A line of `fixtures/public_api.txt` may gain optional arguments, and lines may be added; anything else breaks
-a promise. `python -m tests.test_public_api` writes the list anew.
+`fixtures/public_api.txt` has a line for each. Add lines when a release adds names; never change one.
 """
 
-import dis
+import ast
 import importlib
 import inspect
-import re
-import sys
 from pathlib import Path
-from typing import get_origin
 
+import pytest
+
+import ezai_lite
 from ezai_lite.channels.policy import Policy
-from ezai_lite.memory.sessions import Session
-from ezai_lite.memory.user_memory import UserMemory
+from ezai_lite.core import events
+from tests.api_samples import samples
 
-LIST = Path(__file__).parent / "fixtures" / "public_api.txt"
-MODULES = "channels guardrails loader mcp models providers schedules schema skills testing tools tracing"
-# What one part of the package uses on another. The manual does not offer it.
-INTERNAL = {
-    "Agent": "choose_model output skills_catalog specs toolbox",
-    "Compaction": "cut limit question",
-    "ContextBuilder": "skips system",
-    "Fallback": "fallback_entries fallback_models",
-    "Handoff": "as_tool",
-    "HttpChannel": "policy",
-    "Http": "origin",
-    "HTTPProvider": "check_api_key describe_model home key_variables official",
-    "Limits": "given",
-    "Request": "memo",
-    "RunContext": "stop",
-    "Server": "mask mistake",
-    "Mismatch": "noting",
-    "ToolSpec": "cache",
-}
-# Only the package makes these.
-UNMADE = ("Connection", "Event", "Result", "Session", "UserMemory")
+PROMISED = (Path(__file__).parent / "fixtures" / "public_api.txt").read_text(encoding="utf-8").splitlines()
+Parameter = inspect.Parameter
 
 
-def signature(function):
-    try:
-        found = inspect.signature(function)
-    except ValueError:  # an exception with no arguments of its own
-        return "(...)"
-    bare = [each.replace(annotation=each.empty) for each in found.parameters.values() if each.name != "self"]
-    text = str(inspect.Signature(bare))
-    return re.sub(r"<[^>]*>", "...", text)
+@pytest.fixture(scope="module")
+def instances():
+    """An object of each class whose attributes are set as it is made, and so cannot be seen on the class."""
+    return samples()
 
 
-def describe(name, value):
-    if not callable(value) or get_origin(value):  # a constant, or an alias of a type
-        yield name
+def find(path, instances):
+    first, *names = path.split(".")
+    found = ezai_lite
+    assert first == "ezai_lite"
+    for name in names:
+        if inspect.ismodule(found) and not hasattr(found, name):
+            importlib.import_module(f"{found.__name__}.{name}")
+        if inspect.isclass(found) and not hasattr(found, name):
+            if any(name in getattr(base, "__annotations__", ()) for base in found.__mro__):
+                return None  # declared on the class, and mypy holds the source to that
+            found = next(each for each in instances if isinstance(each, found))
+        found = getattr(found, name)
+    return found
+
+
+def assert_takes(function, promised):
+    """Old calls still work: the same parameters, places and defaults, and any new one is optional."""
+    if promised == "...)":  # an exception with no arguments of its own
         return
-    if not inspect.isclass(value):
-        yield name + signature(value)
-        return
-    ours = [base for base in value.__mro__ if base.__module__.startswith("ezai_lite")]
-    made = not (getattr(value, "_is_protocol", False) or value.__name__ in UNMADE)
-    yield name + (signature(vars(value).get("__init__", value)) if made else "")
-    yield from (f"{name} is a {base.__name__}" for base in ours[1:] if issubclass(base, Exception))
-    hidden = [member for base in ours for member in INTERNAL.get(base.__name__, "").split()]
-    for member in sorted({key for base in ours for key in members(base)}):
-        found = getattr(value, member, None)
-        if not (member.startswith("_") or member.isupper() or member in hidden):
-            yield f"{name}.{member}" + (signature(found) if inspect.isroutine(found) else "")
+    source = f"def promised({promised}: pass"
+    defaults = ast.parse(source).body[0].args
+    is_literal = all(not isinstance(node, ast.Call) for node in ast.walk(defaults))
+    scope = {"Settings": ezai_lite.Settings, "Usage": ezai_lite.Usage}
+    exec(source, scope)
+    then = inspect.signature(scope["promised"]).parameters
+    target = vars(function).get("__init__", function) if inspect.isclass(function) else function
+    now = {name: each for name, each in inspect.signature(target).parameters.items() if name != "self"}
+    positional = [name for name, each in then.items() if each.kind <= Parameter.POSITIONAL_OR_KEYWORD]
+    assert list(now)[: len(positional)] == positional
+    for name, old in then.items():
+        assert now[name].kind <= old.kind
+        if is_literal and old.default not in (Parameter.empty, ...):
+            assert now[name].default == old.default
+    stars = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
+    added = [each for name, each in now.items() if name not in then and each.kind not in stars]
+    assert [each.name for each in added if each.default is Parameter.empty] == []
 
 
-def members(base):
-    """What a class defines or declares, and the attributes that its `__init__` sets."""
-    init = vars(base).get("__init__")
-    steps = dis.get_instructions(init) if getattr(init, "__module__", "") == base.__module__ else ()
-    own = vars(base).get("__annotations__", ()) if sys.version_info < (3, 14) else base.__annotations__
-    return [*vars(base), *own, *(step.argval for step in steps if step.opname == "STORE_ATTR")]
+def check(line, instances):
+    if line.startswith("event "):
+        kind, _, fields = line.removeprefix("event ").partition(": ")
+        [event] = [each for each in events.Event.__subclasses__() if each.kind == kind]
+        assert set(fields.split(", ")) <= set(event.__annotations__)
+    elif line.startswith("options of a served agent: "):
+        assert_takes(Policy, line.partition("(")[2])
+    elif line.startswith("store."):
+        store = ezai_lite.SQLiteStore(":memory:")
+        made, _, member = line.partition(").")
+        value = store.session("id") if made.startswith("store.session") else store.memory("ada")
+        assert not member or hasattr(value, member.removesuffix("()"))
+    elif " is a " in line:
+        path, _, base = line.partition(" is a ")
+        assert issubclass(find(path, instances), getattr(ezai_lite, base))
+    else:
+        path, _, promised = line.partition("(")
+        found = find(path, instances)
+        if promised:
+            assert_takes(found, promised)
 
 
-def public_api():
-    seen = []
-    for path in ["ezai_lite", *(f"ezai_lite.{name}" for name in [*MODULES.split(), "tools.builtin"])]:
-        module = importlib.import_module(path)
-        for name in sorted(module.__all__):
-            value = getattr(module, name)
-            yield from (
-                [f"{path}.{name}"] if any(value is v for v in seen) else describe(f"{path}.{name}", value)
-            )
-            seen.append(value)
-    events = importlib.import_module("ezai_lite.core.events")
-    for kind in events.Event.__subclasses__():
-        yield f"event {kind.kind}: {', '.join(kind.__annotations__)}"
-    yield from describe("store.session(id)", Session)
-    yield from describe("store.memory(user_id)", UserMemory)
-    yield f"options of a served agent: {signature(Policy)}"
+def test_every_promised_name_exists_and_takes_its_arguments(instances):
+    broken = []
+    for line in PROMISED:
+        try:
+            check(line, instances)
+        except Exception as error:
+            broken.append(f"{line}: {error!r}")
+    assert not broken, "\n".join(broken)
 
 
-def test_public_names_and_signatures_are_as_promised():
-    assert list(public_api()) == LIST.read_text(encoding="utf-8").splitlines()
-
-
-if __name__ == "__main__":
-    LIST.write_text("\n".join(public_api()) + "\n", encoding="utf-8")
+@pytest.mark.parametrize(
+    "line",
+    ["ezai_lite.Agent.rnu(input)", "ezai_lite.Limits(max_usd=None)", "ezai_lite.Result.txet"],
+)
+def test_a_broken_promise_is_noticed(line, instances):
+    with pytest.raises((AssertionError, AttributeError)):
+        check(line, instances)

@@ -98,7 +98,7 @@ def import_everything():
     import ezai_lite
 
     names = [found.name for found in pkgutil.walk_packages(ezai_lite.__path__, "ezai_lite.")]
-    assert {"ezai_lite.memory.claims", "ezai_lite.mcp.process"} <= set(names)
+    assert {"ezai_lite.store.claims", "ezai_lite.mcp.process"} <= set(names)
     for name in names:
         if name != "ezai_lite.__main__":
             import_module(name)

@@ -15,7 +15,7 @@ from ..core.content import File
 from ..core.errors import GuardrailTripped
 from ..core.events import Event
 from ..core.messages import Message
-from ..core.result import Result
+from ..journal.result import Result
 from ..runtime.guard import guard
 from .exchange import Json, Rejected, field, frame
 from .jobs import Job, read_parts

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from ..core.errors import ConfigError, EzaiError
 from ..core.log import log
-from ..memory.sqlite import SQLiteStore
+from ..store.sqlite import SQLiteStore
 from ..tracing import plain
 from .channel import Channel, interruptible, serve
 from .exchange import Json, Rejected, Request, Response

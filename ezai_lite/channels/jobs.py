@@ -7,12 +7,12 @@ import re
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.content import File
-from ..core.result import Result, state_of
+from ..journal.result import Result, state_of
 from .exchange import Json, Rejected, field
 
 if TYPE_CHECKING:
     from ..agent import Agent
-    from ..memory.store import Store
+    from ..store.store import Store
 
 DECISIONS = ("approve", "deny", "retry")
 

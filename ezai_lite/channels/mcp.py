@@ -18,9 +18,9 @@ from typing import IO, TYPE_CHECKING, Any, Optional
 from ..core.errors import EzaiError, MCPError
 from ..core.events import Event
 from ..core.log import log
-from ..core.result import Result
 from ..core.stop import Stop
 from ..core.version import __version__
+from ..journal.result import Result
 from ..mcp import protocol
 from ..mcp.protocol import (
     INVALID_PARAMS,

@@ -13,7 +13,7 @@ from ..core import errors
 from ..core.events import Event
 from ..core.log import log
 from ..core.messages import Message
-from ..core.result import Result, state_of
+from ..journal.result import Result, state_of
 from ..schema import to_json
 from .exchange import Json, Rejected, frame
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ..core.errors import ConfigError, EzaiError
 from ..core.events import Event
-from ..core.result import Result
+from ..journal.result import Result
 from .completions import Completions, model_card, read_completion
 from .exchange import Json, Rejected, Request, Response, field
 from .jobs import DECISIONS, Job, find_run, read_job, store_of

@@ -17,7 +17,7 @@ from urllib.parse import unquote, urlencode
 
 from ..core.errors import Cancelled, ConfigError, LimitExceeded
 from ..core.events import Event
-from ..core.result import Result
+from ..journal.result import Result
 from ..runtime.limits import Limits
 from .exchange import Environ, Json, Rejected, Request, field
 from .jobs import DECISIONS, Job, read_decisions, read_job

@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 
 from ..core.errors import ConfigError
 from ..core.version import __version__
-from ..memory.runs import STATUSES
 from ..models import PROVIDERS
+from ..store.runs import STATUSES
 
 FAILED, USAGE, PAUSED, INTERRUPTED = 1, 2, 3, 130
 

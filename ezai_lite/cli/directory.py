@@ -21,8 +21,8 @@ from .terminal import Terminal
 
 if TYPE_CHECKING:
     from ..core.events import Event
-    from ..core.result import Result
-    from ..memory.store import Store
+    from ..journal.result import Result
+    from ..store.store import Store
 
 GET_A_STORE = "add `store: agent.db` to agent.yaml, or pass --store agent.db"
 RECENT = 1000  # runs that the start of an id is looked for among

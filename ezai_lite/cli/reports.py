@@ -11,7 +11,7 @@ from typing import Any
 
 from ..agent import Agent
 from ..core.errors import ConfigError
-from ..core.result import Result
+from ..journal.result import Result
 from ..models import catalog
 from ..tracing import format_spans
 from .arguments import FAILED

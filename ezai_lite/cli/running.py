@@ -14,7 +14,7 @@ from ..agent import Agent
 from ..core.content import File
 from ..core.errors import ConfigError, EzaiError, LimitExceeded
 from ..core.events import Event
-from ..core.result import Result
+from ..journal.result import Result
 from ..loader.translate import open_store
 from ..runtime.limits import Limits
 from .arguments import PAUSED, UsageError

@@ -11,8 +11,8 @@ from functools import partial
 from .. import channels
 from ..channels.channel import interruptible
 from ..core.errors import ConfigError, RunConflict
-from ..core.result import Result
 from ..core.spelling import suggest
+from ..journal.result import Result
 from ..loader import Directory
 from ..loader.channels import TOKEN_VARIABLE, http_channel
 from ..schedules import Schedule, Scheduler

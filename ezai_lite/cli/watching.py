@@ -11,9 +11,9 @@ from typing import Any
 
 from ..channels.replies import summary
 from ..core.events import Event
-from ..core.result import Result
-from ..core.state import Pending
-from ..memory.store import Store
+from ..journal.result import Result
+from ..journal.state import Pending
+from ..store.store import Store
 from .directory import GET_A_STORE, command, is_durable
 from .terminal import Terminal, brief, exact
 

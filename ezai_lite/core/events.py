@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
+    from ..journal.result import Result
     from ..models import Model
     from .content import Content
     from .messages import Message, ToolCall
-    from .result import Result
     from .usage import Usage
 
 

@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import MutableMapping
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from .stop import Stop
 
+if TYPE_CHECKING:
+    import typing_extensions  # checkers bring their own copy; it is never imported when the program runs
 
-class RunContext:
+    Deps = typing_extensions.TypeVar("Deps", default=Any, covariant=True)
+else:
+    Deps = TypeVar("Deps", covariant=True)
+
+
+class RunContext(Generic[Deps]):
     """Annotate a tool's parameter with this class to receive it; the model never sees that parameter.
 
-    `idempotency_key` names one call and stays the same across resumes. `memory` is the user's memory, or
-    `None` without a store and a `user_id`. Every field is optional, so a test can make one directly.
+    `RunContext[YourDeps]` tells a type checker what `deps` is. `idempotency_key` names one call and stays
+    the same across resumes. `memory` is the user's memory, or `None` without a store and a `user_id`. Every
+    field is optional, so a test can make one directly.
     """
 
     def __init__(
@@ -30,7 +38,7 @@ class RunContext:
         memory: MutableMapping[str, Any] | None = None,
         stop: Stop | None = None,
     ) -> None:
-        self.deps = deps
+        self.deps: Deps = deps
         self.run_id = run_id
         self.parent_run_id = parent_run_id
         self.session_id = session_id

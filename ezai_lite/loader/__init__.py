@@ -19,10 +19,10 @@ from .schedules import read_schedules
 
 if TYPE_CHECKING:
     from ..agent import Agent
-    from ..memory.store import Store
     from ..models import Model
     from ..providers import Provider
     from ..schedules import Schedule
+    from ..store.store import Store
 
 __all__ = ["Directory", "load", "load_directory"]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.spelling import suggest
-from ..memory.tools import forget, remember
+from ..store.tools import forget, remember
 from ..tools import Tool, as_tool, is_tool
 from .code import Code
 from .folder import Folder, stem

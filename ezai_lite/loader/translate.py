@@ -19,7 +19,7 @@ from .toolbox import Toolbox
 
 if TYPE_CHECKING:
     from ..mcp import Http, Stdio
-    from ..memory.sql import SQLStore
+    from ..store.sql import SQLStore
 
 _AS_THEY_ARE = ("name", "description", "parallel_tools", "max_result_chars")
 _ONLY = {"stdio": ("command", "env", "cwd"), "http": ("url", "headers")}
@@ -97,10 +97,10 @@ def open_store(location: str, folder: str = "") -> SQLStore:
     """PostgreSQL for a URL, else SQLite at a path within `folder`. Nothing is touched until first use."""
     location = location.strip()
     if location.startswith(("postgres://", "postgresql://")):
-        from ..memory.postgres import PostgresStore
+        from ..store.postgres import PostgresStore
 
         return PostgresStore(location)
-    from ..memory.sqlite import SQLiteStore
+    from ..store.sqlite import SQLiteStore
 
     is_path = location not in ("", ":memory:") and "://" not in location
     return SQLiteStore(os.path.join(folder, os.path.expanduser(location)) if is_path else location)

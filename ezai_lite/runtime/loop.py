@@ -21,8 +21,8 @@ from ..core.errors import (
 )
 from ..core.events import Event, RunDone, RunStart
 from ..core.log import log
-from ..core.records import Record
-from ..core.result import Result
+from ..journal.records import Record
+from ..journal.result import Result
 from .ask import ask_model
 from .dispatch import call_tools
 from .opening import Opening

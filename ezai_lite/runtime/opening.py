@@ -13,8 +13,8 @@ from ..core.content import Content, File, Part, to_parts
 from ..core.errors import ConfigError
 from ..core.log import log
 from ..core.messages import Message
-from ..core.records import VERSION, Record
-from ..core.state import RunState
+from ..journal.records import VERSION, Record
+from ..journal.state import RunState
 from ..providers.history import mend
 
 if TYPE_CHECKING:
@@ -110,7 +110,7 @@ class NewInput:
             if tree.store is None:
                 log.warning("session %r is not remembered: the agent has no store", tree.session_id)
             else:
-                from ..memory.sessions import Session, join_session
+                from ..store.sessions import Session, join_session
 
                 session = Session(tree.store, tree.session_id, tree.user_id)
                 start["session_position"] = join_session(session, run.id)
@@ -122,7 +122,7 @@ def load_and_claim(run: Run, claim: ExitStack, has_work: Callable[[], bool]) -> 
     store = run.tree.store
     if store is None:
         return has_work()
-    from ..memory.runs import load_run
+    from ..store.runs import load_run
 
     run.state = load_run(store, run.id)
     if has_work():
@@ -150,7 +150,7 @@ def recall_session(run: Run, *, looking: bool = False) -> None:
     state, tree = run.state, run.tree
     if "session_position" not in state.start or tree.store is None or tree.session_id is None:
         return
-    from ..memory.sessions import Session, session_history
+    from ..store.sessions import Session, session_history
 
     session = Session(tree.store, tree.session_id, tree.user_id)
     is_new = not (looking or state.turns)

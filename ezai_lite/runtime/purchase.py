@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 from ..core.completion import Completion, Delta, Request, with_cost
 from ..core.errors import ConfigError, LimitExceeded, ProviderError
 from ..core.events import Event, ReasoningDelta, Retry, TextDelta
-from ..core.records import Record
 from ..core.usage import Usage
+from ..journal.records import Record
 from .limits import DEFAULT_MAX_TURNS, exceeded
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ..core.completion import Completion
 from ..core.errors import LimitExceeded, OutputError, Refused
 from ..core.messages import Message
-from ..core.records import Record
+from ..journal.records import Record
 from ..providers.history import with_unique_ids
 
 if TYPE_CHECKING:

@@ -14,8 +14,8 @@ from ..core.content import Content
 from ..core.errors import ConfigError, RunConflict
 from ..core.ids import ANYONE
 from ..core.messages import Message
-from ..core.records import Record
-from ..core.state import Pending
+from ..journal.records import Record
+from ..journal.state import Pending
 from ..tools import render
 from .opening import can_go_on, commit_resume, load_and_claim
 

@@ -14,18 +14,18 @@ from ..core.events import Event
 from ..core.ids import to_id
 from ..core.log import log
 from ..core.messages import ToolCall
-from ..core.records import Record
 from ..core.run_context import RunContext
-from ..core.state import OpenCall, RunState
 from ..core.stop import Flag, Stop
+from ..journal.records import Record
+from ..journal.state import OpenCall, RunState
 from ..tracing.spans import SpanTree
 from .setup import Setup, distinct
 
 if TYPE_CHECKING:
     from ..agent import Agent
-    from ..memory.store import Store
     from ..models import Model
     from ..providers import Provider
+    from ..store.store import Store
     from .purchase import Purchase
 
 Hook = Callable[[Event], object]
@@ -171,7 +171,7 @@ class Run:
         tree = self.tree
         memory = None
         if tree.store is not None and tree.user_id is not None:
-            from ..memory.user_memory import UserMemory
+            from ..store.user_memory import UserMemory
 
             memory = UserMemory(tree.store, tree.user_id)
         return RunContext(
@@ -191,7 +191,7 @@ class Run:
     def claim(self) -> AbstractContextManager[object]:
         if self.tree.store is None:
             return nullcontext()
-        from ..memory.runs import log_name
+        from ..store.runs import log_name
 
         return self.tree.store.claim(log_name(self.id))
 
@@ -205,7 +205,7 @@ class Run:
                 raise Cancelled("the run is over")
             batch = [*self.unsaved, *records]
             if self.tree.store is not None:
-                from ..memory.runs import save_records
+                from ..store.runs import save_records
 
                 try:
                     save_records(self.tree.store, self.state, batch)

@@ -12,8 +12,8 @@ from ..core.errors import Cancelled, LimitExceeded, StoreError, ToolError
 from ..core.events import Event, HandoffEvent, ToolDone, ToolStart
 from ..core.log import log
 from ..core.messages import Message
-from ..core.records import Record
-from ..core.state import OpenCall
+from ..journal.records import Record
+from ..journal.state import OpenCall
 from ..schema import Mismatch
 from ..tools import Tool, render
 

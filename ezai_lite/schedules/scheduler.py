@@ -22,8 +22,8 @@ from .schedule import Schedule
 
 if TYPE_CHECKING:
     from ..agent import Agent
-    from ..core.result import Result
-    from ..memory.store import Store
+    from ..journal.result import Result
+    from ..store.store import Store
 
 _POLL_S = 0.1  # one long wait would not notice the machine sleeping or its clock being set
 _CORRECTION_S = 3 * 3600  # a clock set back by more was wrong; by less, we wait for it to catch up

@@ -3,7 +3,6 @@
 import json
 import socket
 import threading
-import time
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
@@ -13,6 +12,7 @@ from ezai_lite import Agent, RunContext, tool
 from ezai_lite.channels import HttpChannel
 from ezai_lite.channels.dev import serve_dev
 from ezai_lite.testing import ScriptedProvider, call
+from tests.support import free_port, wait_until
 
 
 def echo(request):
@@ -95,7 +95,7 @@ def developing(directory, load):
     thread.start()
     try:
         with Client(f"http://127.0.0.1:{port}") as client:
-            until(lambda: is_listening(client.url))
+            wait_until(lambda: is_listening(client.url))
             yield client
     finally:
         stop.set()
@@ -124,17 +124,3 @@ def begin(url, body, path="/chat"):
     head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(data)}\r\n\r\n"
     connection.sendall(head.encode() + data)
     return connection
-
-
-def until(check):
-    """The first true value of `check()`."""
-    deadline = time.monotonic() + 60
-    while not (value := check()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
-    return value
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]

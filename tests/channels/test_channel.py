@@ -13,7 +13,8 @@ import pytest
 
 from ezai_lite import ConfigError, EzaiError, SQLiteStore
 from ezai_lite.channels import HttpChannel, serve
-from tests.channels.served import Client, free_port, is_listening, scripted, until
+from tests.channels.served import Client, is_listening, scripted
+from tests.support import free_port, wait_until
 
 ROOT = Path(__file__).parents[2]
 
@@ -87,7 +88,7 @@ def test_the_example_webhook_runs_a_signed_delivery_once(monkeypatch):
     with ThreadPoolExecutor() as pool, Client(f"http://127.0.0.1:{port}") as client:
         serving = pool.submit(serve, agent, [webhook], stop)
         try:
-            until(lambda: is_listening(client.url))
+            wait_until(lambda: is_listening(client.url))
             assert deliver().json() == deliver().json() == {"output": "disk full", "status": "done"}
             assert deliver(secret=b"wrong").status_code == deliver(at=now - 1000).status_code == 401
         finally:

@@ -18,7 +18,8 @@ from ezai_lite import (
     ToolCall,
 )
 from ezai_lite.testing import call
-from tests.channels.served import Stall, after_tool, begin, events, refunder, scripted, served, until
+from tests.channels.served import Stall, after_tool, begin, events, refunder, scripted, served
+from tests.support import wait_until
 
 PNG = b"\x89PNG\r\n\x1a\n"
 
@@ -274,7 +275,7 @@ def test_a_full_server_says_503_and_a_live_run_409(memory):
         assert stall.started.wait(30)
         assert client.post("/runs/first/resume", json={"stream": True}).status_code == 409
         second = pool.submit(client.chat, run_id="second", stream=True)
-        until(lambda: memory.result("second"))
+        wait_until(lambda: memory.result("second"))
         full = client.chat()
         assert (full.status_code, full.headers["Retry-After"]) == (503, "1")
         assert client.get("/health").ok
@@ -290,11 +291,11 @@ def test_a_client_that_leaves_during_a_silent_tool_cancels_its_run(memory, strea
         with begin(client.url, {"input": "hi", "run_id": "r", "stream": stream}):
             assert stall.started.wait(30)
         assert stall.cancelled.wait(30)
-        until(lambda: memory.result("r").status == "stopped")
+        wait_until(lambda: memory.result("r").status == "stopped")
         [pending] = client.get("/runs/r").json()["pending"]
         assert pending["reason"] == "in_doubt"
         stall.release.set()
-        until(lambda: client.post("/runs/r/resume", json={"retry": [pending["id"]]}).ok)
+        wait_until(lambda: client.post("/runs/r/resume", json={"retry": [pending["id"]]}).ok)
         assert memory.result("r").status == "done"
 
 

@@ -8,7 +8,8 @@ import pytest
 from ezai_lite import ConfigError
 from ezai_lite.channels import HttpChannel
 from ezai_lite.channels.dev import serve_dev
-from tests.channels.served import Stall, developing, free_port, refunder, scripted, until
+from tests.channels.served import Stall, developing, refunder, scripted
+from tests.support import free_port, wait_until
 
 
 def loaded(agent, *channels):
@@ -19,7 +20,7 @@ def edit(client, path, text):
     """Change a file, and wait until the server has tried to load it."""
     before = client.get("/about").json()
     path.write_text(text)
-    return until(lambda: (about := client.get("/about").json()) != before and about)
+    return wait_until(lambda: (about := client.get("/about").json()) != before and about)
 
 
 def test_a_real_directory_reloads_and_its_errors_do_not_end_the_server(tmp_path, capsys):
@@ -38,7 +39,7 @@ def test_a_real_directory_reloads_and_its_errors_do_not_end_the_server(tmp_path,
         assert client.chat().status_code == 503
         assert len(client.get("/runs").json()["runs"]) == 1
         (tmp_path / "instructions.md").write_text("Second.")
-        until(lambda: not edit(client, tmp_path / "agent.yaml", "name: shop\n")["load_error"])
+        wait_until(lambda: not edit(client, tmp_path / "agent.yaml", "name: shop\n")["load_error"])
         assert client.chat("again", session_id="s").json()["output"] == "Second.|hi|First."
     assert "nmae" in capsys.readouterr().err
     assert sorted(path.name for path in tmp_path.iterdir()) == ["agent.yaml", "instructions.md"]
@@ -83,9 +84,9 @@ def test_other_channels_restart_on_their_own_port_and_a_failure_is_shown(tmp_pat
         tmp_path, lambda: loaded(scripted(), SimpleNamespace(name="own", serve=listen))
     ) as client:
         edit(client, tmp_path / "a.py", "")
-        until(lambda: len(set(served_by)) == 2)
+        wait_until(lambda: len(set(served_by)) == 2)
         edit(client, tmp_path / "b.py", "")
-        assert "'own' failed: OSError: no queue" in until(
+        assert "'own' failed: OSError: no queue" in wait_until(
             lambda: client.get("/about").json()["channel_error"]
         )
         assert client.chat().ok

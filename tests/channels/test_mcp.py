@@ -8,8 +8,8 @@ import pytest
 from ezai_lite import Agent, SQLiteStore
 from ezai_lite.mcp import Stdio, connect_all
 from ezai_lite.testing import ScriptedProvider, call
-from tests.mcp.support import eventually
 from tests.server import Server, chat
+from tests.support import wait_until
 
 MODERN, LEGACY = "2026-07-28", "2025-11-25"
 META = {"io.modelcontextprotocol/protocolVersion": MODERN, "io.modelcontextprotocol/clientCapabilities": {}}
@@ -20,6 +20,7 @@ import os, subprocess, sys, time
 from ezai_lite import Agent, ProviderError, RunContext, SQLiteStore, tool
 from ezai_lite.channels import mcp
 from ezai_lite.testing import ScriptedProvider, call
+from tests.support import wait_until
 
 def noisy():
     print("from print")
@@ -185,7 +186,7 @@ def test_a_cancel_or_the_end_of_input_stops_runs_in_silence(stored):
         assert json.loads(wire.process.stdout.readline())["params"]["message"] == "calling wait"
     assert "limit" in words(wire.run("a third", request_id=3))
     wire.send({"method": "notifications/cancelled", "params": {"requestId": 1}})
-    assert len(eventually(lambda: list(store.runs(status="stopped")))) == 1
+    assert len(wait_until(lambda: list(store.runs(status="stopped")))) == 1
     wire.end()
     assert len(list(store.runs(status="stopped"))) == 2
 

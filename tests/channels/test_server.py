@@ -10,17 +10,9 @@ import requests
 from ezai_lite import Agent, SQLiteStore
 from ezai_lite.providers import OpenAI
 from tests.channels.load import converse_at_once
-from tests.channels.served import (
-    Stall,
-    begin,
-    connect,
-    is_listening,
-    refunder,
-    scripted,
-    served,
-    until,
-)
+from tests.channels.served import Stall, begin, connect, is_listening, refunder, scripted, served
 from tests.server import HANG, Server, chunk, sse
+from tests.support import wait_until
 
 
 def exchange(client, data):
@@ -162,7 +154,7 @@ def test_stopping_lets_a_run_finish():
         with served(stall.agent()) as client:
             reply = pool.submit(requests.post, client.url + "/chat", json={"input": "hi"}, timeout=60)
             assert stall.started.wait(30)
-            pool.submit(lambda: until(lambda: not is_listening(client.url)) and stall.release.set())
+            pool.submit(lambda: wait_until(lambda: not is_listening(client.url)) and stall.release.set())
         assert reply.result().json()["output"] == "finished"
 
 

@@ -10,7 +10,8 @@ import pytest
 
 from ezai_lite import SQLiteStore
 from ezai_lite.channels import wsgi_app
-from tests.channels.served import Client, Stall, begin, events, refunder, scripted, until
+from tests.channels.served import Client, Stall, begin, events, refunder, scripted
+from tests.support import wait_until
 
 
 def under_gunicorn(path):
@@ -52,8 +53,8 @@ def test_gunicorn_workers_share_runs_and_see_a_client_leave(tmp_path, worker):
                 assert client.post("/chat", data=iter([b" " * 1000])).status_code == 413
                 for run_id, stream in ("whole", False), ("streamed", True):
                     with begin(client.url, {"input": "hi", "run_id": run_id, "stream": stream}):
-                        until(lambda id=run_id: (run := store.result(id)) and run.usage.total)
-                    until(lambda id=run_id: store.result(id).status == "stopped")
+                        wait_until(lambda id=run_id: (run := store.result(id)) and run.usage.total)
+                    wait_until(lambda id=run_id: store.result(id).status == "stopped")
         finally:
             server.terminate()
             server.wait(60)

@@ -44,7 +44,7 @@ def test_history_is_summarised_mid_run_and_the_summary_is_paid_for():
 
 
 @pytest.mark.parametrize("keep", range(9))
-def test_f12_calls_and_results_stay_or_go_together(keep):
+def test_calls_and_results_stay_or_go_together(keep):
     agent = compacting("Summary.", "ok", compaction=Compaction(at_tokens=1_000, keep_messages=keep))
     agent.run("Next.", history=HISTORY)
     assert_valid(sent(agent))

@@ -4,9 +4,10 @@ import os
 import socket
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from pathlib import Path
+
+from tests.support import wait_until
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLES = ROOT / "examples"
@@ -38,22 +39,6 @@ def run(program, *arguments, cwd, status=0, **variables):
 def results(request):
     """The tool results that a request to the model carries."""
     return [message["content"] for message in request.json["messages"] if message["role"] == "tool"]
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-def wait_until(condition, process=None):
-    """Poll until `condition()` gives something true, and return that. `process` must not exit meanwhile."""
-    deadline = time.monotonic() + 100
-    while not (value := condition()):
-        assert process is None or process.poll() is None, "the process has exited"
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.05)
-    return value
 
 
 @contextmanager

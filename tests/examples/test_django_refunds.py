@@ -11,9 +11,10 @@ import pytest
 import requests
 
 from ezai_lite import SQLiteStore
-from tests.examples.programs import EXAMPLES, environment, free_port, on, results, run, serving
+from tests.examples.programs import EXAMPLES, environment, on, results, run, serving
 from tests.server import HANG, Server, chat, error
 from tests.stores import sql
+from tests.support import free_port
 
 pytest.importorskip("django", minversion="5.1")
 pytestmark = pytest.mark.slow
@@ -23,6 +24,7 @@ MANAGE = EXAMPLE / "manage.py"
 SET_UP = """
 from django.contrib.auth.models import User
 from django.core.management import call_command
+from tests.support import free_port
 call_command("makemigrations", check=True, dry_run=True)
 call_command("migrate")
 for name in ("customer", "other", "staff"):

@@ -17,10 +17,11 @@ import psycopg
 import pytest
 
 from ezai_lite import PostgresStore
-from tests.examples.programs import EXAMPLES, environment, free_port, on, results, serving, wait_until
+from tests.examples.programs import EXAMPLES, environment, on, results, serving
 from tests.live.conftest import local
 from tests.server import HANG, Server, chat
 from tests.stores import sql
+from tests.support import free_port, wait_until
 
 EXAMPLE = EXAMPLES / "celery_workers"
 VISIBILITY_TIMEOUT_S = 1

@@ -119,7 +119,7 @@ def test_channels_come_from_http_yaml_and_python_files(tmp_path, monkeypatch):
     assert load_directory(tmp_path).channels[0].policy.guarded
 
 
-F32 = """
+WITHOUT_EXTRAS = """
 import os, sys
 
 def watch(event, args):  # modes do not stop root, so every attempt is caught here
@@ -140,7 +140,7 @@ print(result.text, [each.error for each in result.calls])
 """
 
 
-def test_f32_an_agent_loads_and_runs_with_nothing_to_write_to_and_no_network(tmp_path):
+def test_an_agent_loads_and_runs_with_nothing_to_write_to_and_no_network(tmp_path):
     files = {
         "agent.yaml": "model: openai:gpt-4o",
         "tools/shop.py": REFUND,
@@ -153,7 +153,7 @@ def test_f32_an_agent_loads_and_runs_with_nothing_to_write_to_and_no_network(tmp
     env = {**os.environ, "HOME": str(tmp_path), "PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": ""}
     tmp_path.chmod(0o555)
     try:
-        command = [sys.executable, "-c", F32, str(ROOT / "ezai_lite")]
+        command = [sys.executable, "-c", WITHOUT_EXTRAS, str(ROOT / "ezai_lite")]
         done = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True)
     finally:
         tmp_path.chmod(0o755)

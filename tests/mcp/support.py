@@ -6,7 +6,6 @@ import shutil
 import socket
 import subprocess
 import sys
-import time
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -15,6 +14,7 @@ import pytest
 from ezai_lite import Agent, RunContext, testing
 from ezai_lite.mcp import Http, Stdio, connect_all
 from tests.mcp.fake_http import FakeHttp
+from tests.support import free_port, wait_until
 
 HERE = Path(__file__).parent
 CACHE = Path(os.environ.get("EZAI_CACHE") or HERE.parent.parent / ".cache") / "mcp"
@@ -54,14 +54,6 @@ def call(connection, tool_name, stop=None, /, **args):
     return tool.invoke(tool.bind(args), RunContext(stop=stop))
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.01)
-    return value
-
-
 def state(pid):
     """As `ps` has it: "Z" leads for a zombie, and it is empty for a process that is gone."""
     return subprocess.run(
@@ -84,11 +76,6 @@ def python_sdk(version):
     return [installed(f"python-{version}") / "bin/python", HERE / "sdk_server.py"]
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 @contextmanager
 def listening(command, port):
     """Run a real server that takes its port from PORT, and give its address."""
@@ -101,7 +88,7 @@ def listening(command, port):
     env = {"PATH": os.environ["PATH"], "PORT": str(port)}
     with subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL) as child:
         try:
-            eventually(ready)
+            wait_until(ready)
             yield f"http://127.0.0.1:{port}/mcp"
         finally:
             child.kill()

@@ -6,7 +6,7 @@ import pytest
 
 from ezai_lite import Agent, Cancelled, LimitExceeded, Limits
 from ezai_lite.testing import ScriptedProvider, call
-from tests.mcp.support import eventually
+from tests.support import wait_until
 
 
 def agent_for(connection, *steps):
@@ -36,10 +36,10 @@ def test_a_call_that_needs_approval_reaches_the_server_only_once_approved(bench)
 def test_a_runs_cancel_reaches_the_server(bench):
     cancel = threading.Event()
     agent = agent_for(bench.connect(bench.stdio()), call("fake_hang"))
-    threading.Thread(target=lambda: eventually(lambda: bench.seen("tools/call")) and cancel.set()).start()
+    threading.Thread(target=lambda: wait_until(lambda: bench.seen("tools/call")) and cancel.set()).start()
     with pytest.raises(Cancelled):
         agent.run("Go", cancel=cancel)
-    assert eventually(lambda: bench.seen("notifications/cancelled"))
+    assert wait_until(lambda: bench.seen("notifications/cancelled"))
 
 
 def test_a_runs_time_limit_ends_a_call_that_hangs(bench):

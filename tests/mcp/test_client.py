@@ -11,7 +11,8 @@ from ezai_lite.core.stop import Stop
 from ezai_lite.mcp import connect_all
 from ezai_lite.tools import safe_name
 from tests.mcp.fake import LEGACY, MODERN, TOOLS
-from tests.mcp.support import call, eventually
+from tests.mcp.support import call
+from tests.support import wait_until
 
 
 @pytest.mark.parametrize("version", [MODERN, LEGACY, "2024-11-05"])
@@ -76,17 +77,17 @@ def test_a_timeout_cancels_the_request_and_says_that_it_may_have_run(bench, fake
     connection = bench.connect(fake(timeout_s=0.3, connect_timeout_s=60))
     with pytest.raises(MCPError, match=r"'fake' did not answer within timeout_s=0.3. The call may have run"):
         call(connection, "fake_hang")
-    assert eventually(lambda: bench.seen("notifications/cancelled"))
+    assert wait_until(lambda: bench.seen("notifications/cancelled"))
 
 
 def test_a_cancel_reaches_the_server_and_the_connection_stays_usable(bench, fake):
     connection, stop = bench.connect(fake()), Stop()
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(call, connection, "fake_hang", stop)
-        (request,) = eventually(lambda: bench.seen("tools/call"))
+        (request,) = wait_until(lambda: bench.seen("tools/call"))
         stop.set()
     assert isinstance(waiting.exception(), Cancelled)
-    (notice,) = eventually(lambda: bench.seen("notifications/cancelled"))
+    (notice,) = wait_until(lambda: bench.seen("notifications/cancelled"))
     assert notice["params"]["requestId"] == request["id"]
     assert "echo" in call(connection, "fake_echo")
 
@@ -95,7 +96,7 @@ def test_close_fails_waiting_and_later_calls_and_leaves_no_thread(bench, fake):
     connection = bench.connect(fake(timeout_s=1000))
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(call, connection, "fake_hang")
-        eventually(lambda: bench.seen("tools/call"))
+        wait_until(lambda: bench.seen("tools/call"))
         connection.close()
     assert "was closed. The call may have run" in str(waiting.exception())
     with pytest.raises(MCPError, match=r"'fake' was closed$"):
@@ -166,7 +167,7 @@ def test_tools_that_cannot_be_called_are_left_out(bench, caplog):
     assert "'odd' that is left out" in caplog.text
 
 
-def test_f26_names_are_valid_distinct_and_stable_and_the_server_hears_its_own(bench):
+def test_names_are_valid_distinct_and_stable_and_the_server_hears_its_own(bench):
     names = ["files.read", "files/read", "files_read", "x" * 80, "x" * 79 + "y"]
     mappings = []
     for order in (names, names[::-1]):
@@ -177,13 +178,13 @@ def test_f26_names_are_valid_distinct_and_stable_and_the_server_hears_its_own(be
     assert mappings[0]["fs_files_read"] == "files_read"
 
 
-def test_f26_names_that_clash_across_servers_stay_apart(bench):
+def test_names_that_clash_across_servers_stay_apart(bench):
     connection = bench.connect(bench.http("a_b", {"tools": ["c"]}), bench.http("a", {"tools": ["b_c"]}))
     assert [json.loads(call(connection, tool.name))["tool"] for tool in connection.tools] == ["c", "b_c"]
 
 
 @pytest.mark.parametrize("target", ["#", "#/$defs/loop", "#/properties/parts", "#/nowhere"])
-def test_f03_a_schema_that_refers_to_itself_is_kept_and_can_be_called(bench, target):
+def test_a_schema_that_refers_to_itself_is_kept_and_can_be_called(bench, target):
     schema = {
         "type": "object",
         "properties": {"parts": {"$ref": target}},
@@ -231,7 +232,7 @@ def test_all_that_we_send_fits_the_official_schema(bench, test_data, version):
     call(connection, "fake_rounds" if version == MODERN else "fake_pester", n=1)
     with ThreadPoolExecutor() as pool:
         pool.submit(call, connection, "fake_hang", stop)
-        eventually(lambda: bench.seen("tools/call")[-1]["params"]["name"] == "hang")
+        wait_until(lambda: bench.seen("tools/call")[-1]["params"]["name"] == "hang")
         stop.set()
     connection.close()
     schema = json.loads((test_data / "mcp" / f"schema-{version}.json").read_text("utf-8"))

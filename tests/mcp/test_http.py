@@ -12,7 +12,8 @@ from ezai_lite.core.errors import Cancelled, MCPError
 from ezai_lite.core.stop import Stop
 from ezai_lite.mcp import Http, connect_all
 from tests.mcp.fake import LEGACY, MODERN
-from tests.mcp.support import call, eventually
+from tests.mcp.support import call
+from tests.support import wait_until
 
 DONE = {"result": {"content": [{"type": "text", "text": "done"}]}}
 
@@ -176,7 +177,7 @@ def test_a_modern_call_is_cancelled_by_hanging_up(bench, sse):
     connection, stop = bench.connect(bench.http(fake={"version": MODERN, "sse": sse})), Stop()
     with ThreadPoolExecutor() as pool:
         waiting = pool.submit(call, connection, "fake_hang", stop)
-        eventually(lambda: bench.seen("tools/call"))
+        wait_until(lambda: bench.seen("tools/call"))
         stop.set()
     assert isinstance(waiting.exception(), Cancelled) and bench.server.hung_up.wait(30)
     assert not bench.seen("notifications/cancelled")

@@ -10,8 +10,9 @@ import pytest
 from ezai_lite import File
 from ezai_lite.mcp import Http, Stdio, connect_all
 from ezai_lite.testing import call
-from tests.mcp.support import HERE, free_port, listening, reference, run_agent, visit_shop
+from tests.mcp.support import HERE, listening, reference, run_agent, visit_shop
 from tests.server import Server, chat
+from tests.support import free_port
 
 pytestmark = pytest.mark.slow
 

@@ -12,7 +12,8 @@ import pytest
 from ezai_lite.core.errors import MCPError
 from ezai_lite.mcp import Stdio, client, connect_all, process
 from tests.mcp.fake import LEGACY, MODERN
-from tests.mcp.support import call, eventually, posix_only, state
+from tests.mcp.support import call, posix_only, state
+from tests.support import wait_until
 
 
 @pytest.fixture
@@ -37,7 +38,7 @@ def test_a_child_gets_its_own_env_and_cwd_and_none_of_our_keys(bench, monkeypatc
     assert os.path.samefile(seen["cwd"], tmp_path)
 
 
-def test_f23_a_megabyte_on_stderr_blocks_nothing_and_only_its_tail_is_kept(bench):
+def test_a_megabyte_on_stderr_blocks_nothing_and_only_its_tail_is_kept(bench):
     connection = bench.connect(bench.stdio())
     assert "emit" in call(connection, "fake_emit", fd=2, text="x" * 1000, times=1000)
     with pytest.raises(MCPError, match=r"xxxout of cheese$") as caught:
@@ -45,18 +46,18 @@ def test_f23_a_megabyte_on_stderr_blocks_nothing_and_only_its_tail_is_kept(bench
     assert len(str(caught.value)) < 2500
 
 
-def test_f24_an_exit_during_initialize_gives_name_status_and_stderr(bench):
+def test_an_exit_during_initialize_gives_name_status_and_stderr(bench):
     with pytest.raises(MCPError, match=r"(?s)'fake' exited with status 3.*out of cheese"):
         connect_all([bench.stdio(fake={"dies_on": "initialize"})])
     assert our_threads() == []
 
 
 @pytest.mark.parametrize("launches", [False, pytest.param(True, marks=posix_only)])
-def test_f24_an_exit_during_a_call_fails_every_waiting_call_and_replays_none(bench, launches):
+def test_an_exit_during_a_call_fails_every_waiting_call_and_replays_none(bench, launches):
     connection = bench.connect(bench.stdio(fake={"launches": launches}, timeout_s=1000))
     with ThreadPoolExecutor() as pool:
         calls = [pool.submit(call, connection, "fake_hang") for _ in range(3)]
-        eventually(lambda: len(bench.seen("tools/call")) == 3)
+        wait_until(lambda: len(bench.seen("tools/call")) == 3)
         calls.append(pool.submit(call, connection, "fake_die"))
     for each in calls:
         assert "'fake' exited with status 3. The call may have run" in str(each.exception())
@@ -68,7 +69,7 @@ def test_f24_an_exit_during_a_call_fails_every_waiting_call_and_replays_none(ben
 def test_a_server_that_died_while_idle_is_restarted_once_for_many_calls(bench):
     connection = bench.connect(bench.stdio())
     os.kill(bench.pids()[0], 9)
-    eventually(lambda: not state(bench.pids()[0]))
+    wait_until(lambda: not state(bench.pids()[0]))
     with ThreadPoolExecutor(8) as pool:
         pids = set(pool.map(lambda _: about(connection)["pid"], range(8)))
     assert list(pids) == bench.pids()[1:]
@@ -88,24 +89,24 @@ def test_a_restart_that_fails_does_not_claim_that_the_call_may_have_run(bench, t
 
 
 @posix_only
-def test_f25_close_ends_a_launchers_child_that_ignores_sigterm(bench, impatient):
+def test_close_ends_a_launchers_child_that_ignores_sigterm(bench, impatient):
     launcher = ["sh", "-c", '"$@"; true', "launcher"]
     connection = bench.connect(bench.stdio(fake={"stubborn": True}, launcher=launcher))
     (pid,) = bench.pids()
     leader = os.getpgid(pid)
     connection.close()
     assert leader != pid and state(leader) == ""
-    eventually(lambda: state(pid)[:1] in ("", "Z"))  # an orphan is init's to reap
-    eventually(lambda: our_threads() == [])
+    wait_until(lambda: state(pid)[:1] in ("", "Z"))  # an orphan is init's to reap
+    wait_until(lambda: our_threads() == [])
 
 
-def test_f27_a_missing_command_is_named():
+def test_a_missing_command_is_named():
     with pytest.raises(MCPError, match="'files' cannot start: no program 'no-such-npx' was found"):
         connect_all([Stdio("files", "no-such-npx -y server")])
 
 
 @posix_only
-def test_f27_a_command_is_found_through_path_and_pathext(bench, tmp_path, monkeypatch):
+def test_a_command_is_found_through_path_and_pathext(bench, tmp_path, monkeypatch):
     script = tmp_path / "npx.cmd"
     script.write_text('#!/bin/sh\nexec "$@"\n')
     script.chmod(0o755)
@@ -169,7 +170,7 @@ def test_a_server_that_stops_reading_cannot_block_a_call_or_close(bench, impatie
         with pytest.raises(MCPError, match=r"did not answer within timeout_s=0\.1"):
             call(connection, name, text="x" * 1_000_000)
     connection.close()
-    eventually(lambda: our_threads() == [])
+    wait_until(lambda: our_threads() == [])
 
 
 def test_a_program_that_never_answers_times_out(impatient):

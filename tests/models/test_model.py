@@ -20,7 +20,7 @@ TIERED = Model(
 )
 
 
-def test_f19_cached_tokens_pay_the_cache_price_and_only_that():
+def test_cached_tokens_pay_the_cache_price_and_only_that():
     cost = models.get("openai:gpt-4o").cost(Usage(input=1000, cache_read=900))
     assert cost == pytest.approx((100 * 2.50 + 900 * 1.25) / 1e6)
 

@@ -58,7 +58,7 @@ def stream_bytes(dialect, events=None):
     return "".join(reply.body).encode(), reply.headers["Content-Type"]
 
 
-def test_f19_a_turn_reads_the_same_in_every_format(dialect, stream):
+def test_a_turn_reads_the_same_in_every_format(dialect, stream):
     with Server(dialect.turn) as server:
         completion = ask(dialect.provider(server), stream=stream, tools=TOOLS)
     assert (completion.text, completion.message.reasoning) == (TEXT, THOUGHT)
@@ -73,7 +73,7 @@ def test_a_server_may_ignore_whether_a_stream_was_asked_for(dialect):
         assert ask(provider, stream=True) == ask(provider, stream=False)
 
 
-def test_f14_state_survives_a_save_and_renamed_calls(dialect, stream):
+def test_state_survives_a_save_and_renamed_calls(dialect, stream):
     with Server(then=dialect.turn) as server:
         reply = ask(dialect.provider(server), stream=stream, tools=TOOLS).message
         renamed = reply.replace(
@@ -154,7 +154,7 @@ def test_a_file_that_a_vendor_cannot_read_is_refused_when_new_and_noted_when_old
     )
 
 
-def test_f09_a_cut_call_is_replayed_with_empty_arguments(dialect):
+def test_a_cut_call_is_replayed_with_empty_arguments(dialect):
     call = ToolCall("a", "write", None, '{"text": "hel')
     sent = json.dumps(dialect.sent([Message.user("Hi"), Message.assistant("", [call])]))
     assert "hel" not in sent and "{}" in sent and "interrupted" in sent
@@ -165,7 +165,7 @@ def test_half_a_surrogate_pair_is_not_sent(dialect):
 
 
 @pytest.mark.parametrize("chunked", [True, False])
-def test_f15_text_sent_a_byte_at_a_time_arrives_intact(dialect, chunked):
+def test_text_sent_a_byte_at_a_time_arrives_intact(dialect, chunked):
     data, kind = stream_bytes(dialect)
     with Server(Reply([bytes([byte]) for byte in data], content_type=kind, chunked=chunked)) as server:
         assert ask(dialect.provider(server), stream=True).text == TEXT
@@ -184,7 +184,7 @@ def test_a_stream_reads_the_same_however_its_bytes_are_split(name, cuts, newline
     assert ask(canned(DIALECTS[name], blocks, kind), stream=True) == whole
 
 
-def test_f16_comments_between_events_and_data_without_its_space_change_nothing(dialect):
+def test_comments_between_events_and_data_without_its_space_change_nothing(dialect):
     data, kind = stream_bytes(dialect)
     end, padding = (b"\n", b"\n") if dialect is OLLAMA else (b"\n\n", b": waiting\n\n:\n\n")
     padded = data.replace(end, end + padding).replace(b"data: ", b"data:")
@@ -206,7 +206,7 @@ def test_text_is_handed_over_before_the_stream_ends(dialect, chunked):
 
 
 @pytest.mark.parametrize("ending", [[], [CUT]], ids=["clean", "cut"])
-def test_f18_a_stream_without_an_ending_is_an_error_and_is_not_repeated(dialect, ending):
+def test_a_stream_without_an_ending_is_an_error_and_is_not_repeated(dialect, ending):
     with Server(then=dialect.reply([*dialect.events[:4], *ending])) as server:
         with pytest.raises(ProviderError) as raised:
             ask(dialect.provider(server), stream=True)

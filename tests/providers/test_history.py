@@ -16,7 +16,7 @@ def test_a_sound_history_is_left_as_it_is():
     assert list(map(id, mend(history))) == list(map(id, history))
 
 
-def test_f11_an_unanswered_call_gets_an_interrupted_result_wherever_it_sits():
+def test_an_unanswered_call_gets_an_interrupted_result_wherever_it_sits():
     asked, later = Message.assistant("", [A, B]), Message.assistant("Hello")
     interrupted = Message.tool(A, INTERRUPTED, is_error=True)
     mended = mend([HI, asked, Message.tool(B, "2"), HI, later])
@@ -38,7 +38,7 @@ def test_a_late_result_moves_up_and_orphans_repeats_and_blanks_go():
     assert mend(history) == [asked, result, HI]
 
 
-def test_f07_repeated_ids_become_unique_and_keep_their_own_results():
+def test_repeated_ids_become_unique_and_keep_their_own_results():
     twice, once = Message.assistant("", [A, A]), Message("assistant", tool_calls=[A], state={"by": "x"})
     mended = mend([twice, Message.tool(A, "1"), Message.tool(A, "2"), once, Message.tool(A, "3")])
     ids = [call.id for message in mended for call in message.tool_calls]

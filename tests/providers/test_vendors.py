@@ -94,7 +94,7 @@ def test_each_vendor_is_asked_at_its_own_address_with_its_own_key(dialect, monke
 
 
 @pytest.mark.parametrize("function", [{"arguments": ""}, {"arguments": None}, {"arguments": "null"}, {}])
-def test_f05_a_call_without_arguments_has_an_empty_object(function, stream):
+def test_a_call_without_arguments_has_an_empty_object(function, stream):
     call = {"id": "a", "function": {"name": "clock", **function}}
     whole = {"choices": [{"message": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]}
     step = sse(chunk(tool_calls=[call], finish="tool_calls")) if stream else whole
@@ -103,14 +103,14 @@ def test_f05_a_call_without_arguments_has_an_empty_object(function, stream):
 
 
 @pytest.mark.parametrize("ids", [["", ""], ["call_0", "call_0"], [None, "call_1_1"]])
-def test_f07_every_call_of_a_reply_gets_its_own_id(ids, stream):
+def test_every_call_of_a_reply_gets_its_own_id(ids, stream):
     calls = reply_to(CHAT, chat(calls=[("f", {}, id) for id in ids]), stream=stream).tool_calls
     assert len({call.id for call in calls} - {""}) == 2
     assert set(filter(None, ids)) <= {call.id for call in calls}
 
 
 @pytest.mark.parametrize("raw", ['{"text": "hel', ""])
-def test_f09_cut_arguments_are_neither_repaired_nor_emptied(raw, stream):
+def test_cut_arguments_are_neither_repaired_nor_emptied(raw, stream):
     completion = reply_to(CHAT, chat(calls=[("write", raw, "a")], finish="length"), stream=stream)
     assert completion.finish == "length" and completion.tool_calls[0].args is None
 
@@ -118,7 +118,7 @@ def test_f09_cut_arguments_are_neither_repaired_nor_emptied(raw, stream):
 @pytest.mark.parametrize("index", [{"index": 0}, {}])
 @pytest.mark.parametrize("ids", ["ab", "aa", ["", ""]])
 @pytest.mark.parametrize("second", ["f", "g"])
-def test_f17_streamed_calls_that_share_an_index_stay_apart(index, ids, second):
+def test_streamed_calls_that_share_an_index_stay_apart(index, ids, second):
     events = [
         fragment("f", '{"n":', id=ids[0], **index),
         fragment(None, "1}", **index),
@@ -138,7 +138,7 @@ def test_a_repeated_name_or_call_is_still_one_call(pieces):
 
 
 @pytest.mark.parametrize("ending", [["[DONE]"], [chunk(finish="stop")], [chunk(finish="stop"), CUT]])
-def test_f18_either_sign_of_ending_is_enough_and_missing_usage_has_no_cost(ending):
+def test_either_sign_of_ending_is_enough_and_missing_usage_has_no_cost(ending):
     completion = reply_to(CHAT, sse(chunk("a"), chunk("b"), *ending), stream=True, model="gpt-4o")
     assert (completion.text, completion.finish, completion.cost) == ("ab", "stop", None)
 
@@ -148,7 +148,7 @@ def test_events_that_run_together_are_an_error_and_not_a_shorter_answer():
         reply_to(CHAT, sse(f"data: {json.dumps(chunk('a'))}\n", chunk("b"), "[DONE]"), stream=True)
 
 
-def test_f19_cached_tokens_are_counted_once_and_priced_lower():
+def test_cached_tokens_are_counted_once_and_priced_lower():
     model = Model("m", input_cost=10, output_cost=0, cache_read_cost=1)
     usage = {"prompt_tokens": 1000, "prompt_tokens_details": {"cached_tokens": 900}}
     openai = reply_to(CHAT, {**CHAT.whole, "usage": usage}, model=model)
@@ -396,7 +396,7 @@ def test_anthropic_is_told_in_words_of_a_schema_that_it_cannot_enforce():
     assert "output_config" not in sent and '"$defs"' in sent["system"]
 
 
-def test_f14_a_gemini_signature_goes_back_on_its_own_part():
+def test_a_gemini_signature_goes_back_on_its_own_part():
     parts = follow_up(GEMINI, GEMINI.reply())["contents"][1]["parts"]
     assert [part.get("thoughtSignature") for part in parts] == [None, OPAQUE, None]
     assert (parts[0]["text"], parts[1]["functionCall"]["name"]) == (TEXT, "weather")

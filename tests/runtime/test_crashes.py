@@ -163,7 +163,7 @@ def test_an_approval_redelivered_after_a_kill_pays_once(store_url, store, tmp_pa
         assert [item.reason for item in result.pending] == ["in_doubt"] and ledger.amounts() == [50]
 
 
-def test_f11_a_chat_goes_on_after_its_process_died_in_a_call(store_url, store):
+def test_a_chat_goes_on_after_its_process_died_in_a_call(store_url, store):
     def chat(pipe):
         def hang():
             pipe.send("running")
@@ -218,7 +218,7 @@ def test_a_write_that_fails_at_any_commit_is_a_store_error_and_the_run_can_go_on
                 assert len(ledger.lines("asked")) == MODEL_CALLS
 
 
-def test_f10_a_locked_database_is_not_hidden_and_the_unsaved_result_is_on_the_error(store_url):
+def test_a_locked_database_is_not_hidden_and_the_unsaved_result_is_on_the_error(store_url):
     with open_store(store_url, timeout_s=0.3) as store, ExitStack() as lock:
 
         def pay():

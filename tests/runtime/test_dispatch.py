@@ -27,7 +27,7 @@ def threads(result):
 
 
 @pytest.mark.parametrize("arguments", ["", "null"])
-def test_f05_a_call_without_arguments_runs_and_is_replayed_as_an_empty_object(arguments):
+def test_a_call_without_arguments_runs_and_is_replayed_as_an_empty_object(arguments):
     with Server(chat(calls=[("where", arguments)]), chat("ok")) as server:
         result = Agent(model="m", provider=OpenAI(base_url=server.url), tools=[where]).run("x")
     assert result.calls[0].error is None
@@ -40,7 +40,7 @@ def test_arguments_that_are_no_json_go_back_to_the_model():
     assert "not a valid JSON object: {'a': 1}" in result.calls[0].error
 
 
-def test_f08_an_unknown_tool_is_answered_with_the_real_names():
+def test_an_unknown_tool_is_answered_with_the_real_names():
     result = scripted(call("ad", a=1), "Sorry.", tools=[add, where]).run("x")
     assert (
         result.calls[0].error == "There is no tool 'ad'. The tools are: add, where."
@@ -60,7 +60,7 @@ def test_bad_arguments_and_exceptions_reach_the_model_and_the_log(caplog):
     assert sum(bool(record.exc_info) for record in caplog.records) == 2
 
 
-def test_f10_results_become_json_and_are_saved(store):
+def test_results_become_json_and_are_saved(store):
     def invoice():
         return {"due": datetime.date(2026, 1, 2), "sum": Decimal("9.50")}
 
@@ -131,7 +131,7 @@ def test_calls_run_in_turn_where_no_thread_can_be_started(monkeypatch):
     assert threads(result) == [threading.get_ident()] * 70
 
 
-def test_f21_each_call_has_its_own_copy_of_the_callers_context():
+def test_each_call_has_its_own_copy_of_the_callers_context():
     tenant, together = contextvars.ContextVar("tenant"), threading.Barrier(2)
 
     def read(n: int):
@@ -255,7 +255,7 @@ except KeyboardInterrupt:
 
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
 @pytest.mark.parametrize("step", [chat(calls=[("nap", {})] * 2), error(429, headers={"retry-after": "100"})])
-def test_f22_ctrl_c_ends_the_process_and_the_saved_chat_goes_on(tmp_path, step):
+def test_ctrl_c_ends_the_process_and_the_saved_chat_goes_on(tmp_path, step):
     path = tmp_path / "chat.db"
     source = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)" + INTERRUPTED
     with Server(step) as server:

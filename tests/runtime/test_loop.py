@@ -146,7 +146,7 @@ def test_a_cap_used_up_by_reasoning_is_not_bought_again_and_again():
 
 
 @pytest.mark.parametrize("arguments", ['{"path": "a.txt", "text": "hel', ""])
-def test_f09_a_cut_call_never_runs(arguments):
+def test_a_cut_call_never_runs(arguments):
     written = []
 
     def write(path: str = "", text: str = ""):
@@ -168,7 +168,7 @@ def test_a_refusal_raises_and_its_usage_counts(finish):
 
 
 @pytest.mark.parametrize("given", ["", "call_0"])
-def test_f07_every_call_gets_one_unique_id(given):
+def test_every_call_gets_one_unique_id(given):
     same = ToolCall(given, "add", {"a": 1, "b": 1})
     agent = scripted([same, same, same._replace(id="kept")], [same], "Done", [same], "Again", tools=[add])
     first = agent.run("x")
@@ -185,7 +185,7 @@ def test_history_continues_a_conversation_also_from_json():
     assert result.calls == [] and result.usage.total == 15 and len(result.messages) == 6
 
 
-def test_f11_an_unanswered_call_in_given_history_is_closed():
+def test_an_unanswered_call_in_given_history_is_closed():
     agent = scripted("ok")
     agent.run("Again", history=[Message.user("Hi"), Message.assistant("", [ToolCall("c", "add", {})])])
     assert_valid(sent(agent))

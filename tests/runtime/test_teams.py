@@ -41,7 +41,7 @@ def test_a_delegates_answer_is_all_that_the_parent_gains(mode, sees):
     assert (result.agent, result.usage.total) == ("agent", 60)
 
 
-def test_f13_one_handoff_happens_and_every_call_gets_a_result():
+def test_one_handoff_happens_and_every_call_gets_a_result():
     billing, sales = scripted("Billing here.", name="billing"), scripted(name="sales")
     calls = [call("add", a=1, b=1), call("handoff_billing"), call("handoff_sales")]
     result = scripted(calls, tools=[add], handoffs=[billing, sales]).run("x")
@@ -49,7 +49,7 @@ def test_f13_one_handoff_happens_and_every_call_gets_a_result():
     assert_valid(sent(billing))
 
 
-def test_f26_a_subagents_name_becomes_a_valid_tool_name():
+def test_a_subagents_name_becomes_a_valid_tool_name():
     agent = Agent(handoffs=[Agent(name="Billing Team", description="Knows invoices.")])
     (handoff,) = agent.toolbox.values()
     assert handoff.name.startswith("handoff_Billing_Team") and "Knows invoices." in handoff.description

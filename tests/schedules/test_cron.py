@@ -25,11 +25,11 @@ def in_new_york(expression, month, day, count):
 
 
 @pytest.mark.parametrize("sunday", ["0", "7", "sun", "SUN", "Sunday"])
-def test_f30_zero_and_seven_are_sunday(sunday):
+def test_zero_and_seven_are_sunday(sunday):
     assert firings(Cron(f"0 9 * * {sunday}"), datetime(2026, 1, 1), 2) == ["01-04 09:00", "01-11 09:00"]
 
 
-def test_f30_a_day_of_month_and_a_weekday_each_fire():
+def test_a_day_of_month_and_a_weekday_each_fire():
     assert firings(Cron("0 9 13 * 5"), datetime(2026, 1, 1), 4, "%a %d") == [
         "Fri 02",
         "Fri 09",
@@ -38,19 +38,19 @@ def test_f30_a_day_of_month_and_a_weekday_each_fire():
     ]
 
 
-def test_f31_a_time_in_the_gap_fires_once_just_after_it():
+def test_a_time_in_the_gap_fires_once_just_after_it():
     assert in_new_york("30 2 * * *", 3, 8, 2) == ["08 03:00 EDT", "09 02:30 EDT"]
     assert in_new_york("0,30 2,3 * * *", 3, 8, 3) == ["08 03:00 EDT", "08 03:30 EDT", "09 02:00 EDT"]
 
 
-def test_f31_a_repeated_time_fires_once():
+def test_a_repeated_time_fires_once():
     assert in_new_york("30 1 * * *", 11, 1, 2) == ["01 01:30 EDT", "02 01:30 EST"]
     second_pass = datetime(2026, 11, 1, 1, 10, fold=1, tzinfo=NEW_YORK)
     assert Cron("30 1 * * *", NEW_YORK).next_after(second_pass).day == 2
 
 
 @pytest.mark.parametrize("hourly", ["@hourly", "0 * * * *", "0 0-23 * * *"])
-def test_f31_hourly_jobs_fire_through_the_repeated_hour(hourly):
+def test_hourly_jobs_fire_through_the_repeated_hour(hourly):
     assert in_new_york(hourly, 11, 1, 3) == ["01 01:00 EDT", "01 01:00 EST", "01 02:00 EST"]
     assert in_new_york(hourly, 3, 8, 3) == ["08 01:00 EST", "08 03:00 EDT", "08 04:00 EDT"]
 

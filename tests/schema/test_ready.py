@@ -69,7 +69,7 @@ def test_a_malformed_schema_raises_nothing_foreign(schema, value):
     assert fits(schema, value) in (True, False)
 
 
-def test_f03_a_reference_to_itself_ends():
+def test_a_reference_to_itself_ends():
     assert fits({"$ref": "#"}, 1)
     loop = {"$defs": {"a": {"$ref": "#/$defs/a", "type": "integer"}}, "items": {"$ref": "#/$defs/a"}}
     assert fits(loop, [1])

@@ -196,7 +196,7 @@ def test_a_complaint_stays_short_and_encodable():
     assert text.endswith("and 96 more")
 
 
-def test_f03_a_recursive_dataclass_has_a_finite_schema():
+def test_a_recursive_dataclass_has_a_finite_schema():
     schema = shape_of(Part).schema
     assert schema["type"] == "object"
     assert schema["properties"]["parts"]["items"] == {"$ref": "#/$defs/Part"}

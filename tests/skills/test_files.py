@@ -35,14 +35,14 @@ def test_a_skills_own_folder_or_file_can_be_named(tmp_path, monkeypatch, spellin
     assert load_skills(spelling) == [Skill("a", "d", "Body", tmp_path / "a")]
 
 
-def test_f29_a_byte_order_mark_changes_nothing(tmp_path):
+def test_a_byte_order_mark_changes_nothing(tmp_path):
     clean = load_skills([write(tmp_path / "a" / "SKILL.md", "a")])
     marked = write(tmp_path / "a" / "SKILL.md", "a", "utf-8-sig")
     assert marked.read_bytes().startswith(b"\xef\xbb\xbf")
     assert load_skills([marked]) == clean
 
 
-def test_f28_a_broken_file_is_reported_by_path_and_the_others_load(tmp_path, caplog):
+def test_a_broken_file_is_reported_by_path_and_the_others_load(tmp_path, caplog):
     write(tmp_path / "good.md", "good")
     write(tmp_path / "wide.md", "wide", "utf-16")
     write(tmp_path / "notepad.md.txt", "notepad")

@@ -58,7 +58,7 @@ def test_a_file_as_people_save_it_gives_the_same_skill(text):
     ],
 )
 @pytest.mark.parametrize("other", ["", "\nargument-hint: [id] then a reason", "\nmetadata:\n\tby: a: b"])
-def test_f28_a_description_is_whole_however_it_is_typed(typed, meant, other):
+def test_a_description_is_whole_however_it_is_typed(typed, meant, other):
     skill = parse(f"name: refunds\ndescription: {typed}{other}")
     assert (skill.name, skill.description, skill.body) == ("refunds", meant or typed, "Body")
 

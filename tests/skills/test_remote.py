@@ -173,7 +173,7 @@ def test_loads_at_once_leave_one_whole_entry(tmp_path):
     assert [entry.read_bytes() for entry in tmp_path.iterdir()] == [f"{SHA}\n".encode() + TEXT]
 
 
-def test_f32_a_cache_that_cannot_be_written_fails_no_load(tmp_path, caplog):
+def test_a_cache_that_cannot_be_written_fails_no_load(tmp_path, caplog):
     (tmp_path / "file").touch()  # unlike a mode, this stops root too
     assert fetch(sha256=SHA, cache_dir=tmp_path / "file" / "cache") == SKILL
     assert "cannot cache" in caplog.text

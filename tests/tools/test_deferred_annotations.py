@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 pytestmark = pytest.mark.skipif(sys.version_info < (3, 14), reason="annotations are evaluated at once")
 
 
-def test_f03_an_unquoted_recursive_class_works_beside_an_unknown_return_type():
+def test_an_unquoted_recursive_class_works_beside_an_unknown_return_type():
     @dataclass
     class Part:
         parts: list[Part]  # noqa: F821
@@ -25,7 +25,7 @@ def test_f03_an_unquoted_recursive_class_works_beside_an_unknown_return_type():
     assert as_tool(build).bind({"part": {"parts": [{"parts": []}]}}) == {"part": Part([Part([])])}
 
 
-def test_f01_an_unknown_parameter_type_is_named():
+def test_an_unknown_parameter_type_is_named():
     def query(databases: list[Connection]): ...
 
     with pytest.raises(ConfigError, match="databases: cannot resolve the annotation 'Connection'"):

@@ -59,7 +59,7 @@ def refund(order: str, amount: Decimal = Decimal(500)):
     return amount
 
 
-def test_f01_postponed_annotations_are_resolved():
+def test_postponed_annotations_are_resolved():
     def pack(box: Box) -> Connection:
         return box
 
@@ -67,7 +67,7 @@ def test_f01_postponed_annotations_are_resolved():
     assert call(pack, {"box": {"width": 2}}) == Box(2)
 
 
-def test_f01_local_classes_are_found_even_after_their_function_returned():
+def test_local_classes_are_found_even_after_their_function_returned():
     def make():
         @dataclass
         class Lid:
@@ -88,7 +88,7 @@ def test_f01_local_classes_are_found_even_after_their_function_returned():
     assert box.inner.lid.date == datetime.date(2026, 1, 2)
 
 
-def test_f01_what_cannot_be_described_is_an_error_at_definition():
+def test_what_cannot_be_described_is_an_error_at_definition():
     def query(database: Connection): ...
     def rotate(angle: complex): ...
     def count(n: int = pydantic.Field(1)): ...
@@ -101,7 +101,7 @@ def test_f01_what_cannot_be_described_is_an_error_at_definition():
         tool(count)
 
 
-def test_f02_optional_keeps_its_enum_in_every_spelling():
+def test_optional_keeps_its_enum_in_every_spelling():
     def old(colour: Optional[Colour], limit: int = 5):
         return colour, limit
 
@@ -142,7 +142,7 @@ class Shop:
         return day
 
 
-def test_f04_a_method_hides_self():
+def test_a_method_hides_self():
     shop = Shop()
     made = as_tool(shop.stock)
     assert (made.name, made.description, made.idempotent) == ("stock", "Units in stock.", True)
@@ -153,7 +153,7 @@ def test_f04_a_method_hides_self():
         as_tool(Shop.stock)
 
 
-def test_f04_a_partial_hides_what_it_binds_and_keeps_its_functions_name():
+def test_a_partial_hides_what_it_binds_and_keeps_its_functions_name():
     def price(database: Connection, sku: str, token: str, **more):
         """The price."""
         return database, sku, token
@@ -173,7 +173,7 @@ def test_f04_a_partial_hides_what_it_binds_and_keeps_its_functions_name():
             tools["price"].bind({"sku": "a", name: "mine"})
 
 
-def test_f04_two_tools_of_one_name_are_refused():
+def test_two_tools_of_one_name_are_refused():
     tools = Registry()
     assert tools.add(refund) is refund
     assert list(Registry(tools)) == ["refund"]
@@ -183,7 +183,7 @@ def test_f04_two_tools_of_one_name_are_refused():
         Registry(refund)
 
 
-def test_f06_json_sent_as_text_is_read():
+def test_json_sent_as_text_is_read():
     def tag(ids: list[int]):
         return ids
 
@@ -398,7 +398,7 @@ def test_any_arguments_run_or_are_a_mismatch(args):
         assert str(error).encode()
 
 
-def test_f26_safe_names_are_distinct_and_do_not_depend_on_order():
+def test_safe_names_are_distinct_and_do_not_depend_on_order():
     texts = [
         "files.read",
         "files/read",

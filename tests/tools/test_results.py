@@ -8,7 +8,7 @@ from ezai_lite import File
 from ezai_lite.tools import MAX_RESULT_CHARS, render
 
 
-def test_f10_dates_and_money_become_readable_json():
+def test_dates_and_money_become_readable_json():
     value = {"due": date(2026, 1, 2), "sum": Decimal("9.50"), "to": "Åsa"}
     assert render(value, 100) == ('{"due": "2026-01-02", "sum": "9.50", "to": "Åsa"}',)
 

@@ -160,7 +160,7 @@ def test_a_thread_is_used_only_to_watch_and_only_if_there_is_one(cancel, monkeyp
 
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="needs POSIX signals")
 @pytest.mark.parametrize("stall", ["before the headers", "in the body", "in a retry wait"])
-def test_f22_ctrl_c_reaches_the_caller_in_any_wait(stall, cancel):
+def test_ctrl_c_reaches_the_caller_in_any_wait(stall, cancel):
     def interrupt():
         server.wait_for()
         time.sleep(0.03)

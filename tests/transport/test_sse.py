@@ -10,12 +10,12 @@ def parse(*blocks, parser=None):
     return [event for block in blocks for event in parser.feed(block)] + parser.close()
 
 
-def test_f16_comments_and_empty_events_are_skipped_and_the_space_is_optional():
+def test_comments_and_empty_events_are_skipped_and_the_space_is_optional():
     stream = b': waiting\n\n:\n\ndata:\n\nevent: ping\n\ndata:{"a":1}\n\n'
     assert parse(stream) == [("message", '{"a":1}')]
 
 
-def test_f15_only_cr_and_lf_end_a_line():
+def test_only_cr_and_lf_end_a_line():
     text = "Å 🌦\u2028\x85\x0b\x0c\x1c."
     assert parse(*[bytes([byte]) for byte in f"data: {text}\r\n\r\n".encode()]) == [("message", text)]
 

@@ -1,61 +1,22 @@
-"""The Store Protocol: the few primitives a back end writes, and what users call on top of them.
-
-A store keeps named append-only logs of text, and text values under a space and a key. It knows nothing of
-runs or messages. Every method is safe across threads, processes and forks, and fails with `StoreError`.
-"""
+"""The Store: what users call, on top of the primitives in `backend.py`."""
 
 from __future__ import annotations
 
-from abc import abstractmethod
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
-from typing import Optional, Protocol
+from typing import Protocol
 
 from ..core.ids import ANYONE, to_id
-from ..core.result import Result
+from ..journal.result import Result
+from .backend import Backend
 from .runs import find_result, list_runs
 from .sessions import Session, find_session, list_sessions
 from .user_memory import UserMemory
 
-Put = tuple[str, str, Optional[str]]  # space, key, and the value or None to delete it
 
-
-class Store(Protocol):
+class Store(Backend, Protocol):
     """Subclass this and write the primitives; the rest is inherited.
 
     Where `user_id` is left out it matches anyone; `None` matches only what was stored without a user.
     """
-
-    @abstractmethod
-    def claim(self, name: str) -> AbstractContextManager[object]:
-        """Hold `name` against every other thread and process, or raise `RunConflict` at once.
-
-        The claim must die with its process. It may be released by another thread than the one that took it.
-        """
-
-    @abstractmethod
-    def append(self, log: str, position: int, records: Sequence[str], puts: Sequence[Put] = ()) -> None:
-        """Add `records` and apply `puts` in one durable commit; `RunConflict` unless `size` is `position`."""
-
-    @abstractmethod
-    def read(self, log: str, start: int = 0, stop: int | None = None) -> list[str]:
-        """The records from `start` up to `stop`, in order. An unknown log is empty."""
-
-    @abstractmethod
-    def size(self, log: str) -> int:
-        """How many records the log has, without reading them."""
-
-    @abstractmethod
-    def erase(self, log: str, puts: Sequence[Put] = ()) -> None:
-        """Delete the log and apply `puts` in one durable commit."""
-
-    @abstractmethod
-    def put(self, space: str, key: str, value: str | None) -> None:
-        """Set a value, or delete it with `None`."""
-
-    @abstractmethod
-    def items(self, space: str, prefix: str = "") -> list[tuple[str, str]]:
-        """The keys that start with `prefix`, with their values, in code point order."""
 
     def session(self, id: str, *, user_id: str | None = ANYONE) -> Session:
         """A conversation. Name the user if a request chose `id`; left out, it is whoever has that id."""

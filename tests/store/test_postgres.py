@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from ezai_lite.core.errors import ConfigError, RunConflict, StoreError
-from ezai_lite.memory.postgres import PostgresStore
+from ezai_lite.store.postgres import PostgresStore
 from tests.stores import is_free, sql
 
 pytestmark = pytest.mark.slow

@@ -31,10 +31,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from .errors import StoreError
-from .messages import Message
-from .span import Span
-from .usage import Usage
+from ..core.errors import StoreError
+from ..core.messages import Message
+from ..core.span import Span
+from ..core.usage import Usage
 
 VERSION = 1
 

@@ -15,7 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ezai_lite import ConfigError, RunConflict, Store, StoreError
-from ezai_lite.memory import sql
+from ezai_lite.store import sql
 from tests.stores import forked, is_free, open_store, writer_blocked
 
 
@@ -222,7 +222,7 @@ def test_of_racing_appends_one_wins_each_position(store_url):
         assert len(winners) == 15
 
 
-def test_f20_eight_threads_and_two_processes_write_first_at_once(store, store_url):
+def test_eight_threads_and_two_processes_write_first_at_once(store, store_url):
     def write(name):
         for position in range(10):
             store.append(name, position, [name], [("s", "shared", name), ("s", name, "")])
@@ -244,7 +244,7 @@ def test_f20_eight_threads_and_two_processes_write_first_at_once(store, store_ur
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="counts handles through /proc")
-def test_f20_threads_and_dropped_stores_leave_no_handles(store_url):
+def test_threads_and_dropped_stores_leave_no_handles(store_url):
     def use(name):
         with store.claim(name):
             store.put("s", name, "v")

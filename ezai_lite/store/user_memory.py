@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, MutableMapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..core.errors import ConfigError
-
-if TYPE_CHECKING:
-    from .store import Store
+from .backend import Backend
 
 
 class UserMemory(MutableMapping[str, Any]):
     """Text keys to JSON values. Every read and write goes to the store."""
 
-    def __init__(self, store: Store, user_id: str) -> None:
+    def __init__(self, store: Backend, user_id: str) -> None:
         self._store = store
         self._space = f"memory:{user_id}"
 

@@ -75,7 +75,7 @@ def test_clearing_a_session_erases_its_delegates(store):
     assert not any(map(store.result, runs))
 
 
-def test_f12_popping_into_a_reply_never_leaves_a_call_without_its_result(store):
+def test_popping_into_a_reply_never_leaves_a_call_without_its_result(store):
     for count in range(1, 7):
         agent = scripted([call("add", a=n, b=1) for n in range(3)], "ok", "next", tools=[add], store=store)
         agent.run("x", session_id=count)
@@ -121,7 +121,7 @@ def test_runs_at_once_in_one_session_leave_a_valid_history(store):
     assert [m.role for m in sent(last)[:-1]] == ["user", "assistant", "tool", "assistant"] * 6
 
 
-def test_f14_a_vendors_state_is_stored_with_its_message(store):
+def test_a_vendors_state_is_stored_with_its_message(store):
     signed = Message(
         "assistant", tool_calls=[ToolCall("c", "add", {"a": 1, "b": 1})], state={"signature": "xyz"}
     )

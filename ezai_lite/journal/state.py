@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from .messages import Message, ToolCall
+from ..core.messages import Message, ToolCall
+from ..core.span import Span
+from ..core.usage import Usage, add_costs
 from .records import Record
-from .span import Span
-from .usage import Usage, add_costs
 
 Decisions = Mapping[str, Record]
 

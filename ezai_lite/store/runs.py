@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from ..core.errors import ConfigError, StoreError
 from ..core.ids import ANYONE
-from ..core.records import Record, decode, encode
-from ..core.result import Result
-from ..core.state import RunState
-
-if TYPE_CHECKING:
-    from .store import Put, Store
+from ..journal.records import Record, decode, encode
+from ..journal.result import Result
+from ..journal.state import RunState
+from .backend import Backend, Put
 
 STATUSES = ("running", "paused", "done", "stopped", "failed")
 _INDEXED = ("started_at", "user_id", "session_id", "agent")  # the fields of `start` in an index entry
@@ -24,7 +21,7 @@ def log_name(run_id: str) -> str:
     return f"run:{run_id}"
 
 
-def load_run(store: Store, run_id: str, *, delegates: bool = True) -> RunState:
+def load_run(store: Backend, run_id: str, *, delegates: bool = True) -> RunState:
     """The run's state; it has no records if there is no such run."""
 
     def read(wanted: str) -> list[Record]:
@@ -37,7 +34,7 @@ def load_run(store: Store, run_id: str, *, delegates: bool = True) -> RunState:
         raise StoreError(f"the stored run {run_id!r} is damaged: {error!r}") from error
 
 
-def save_records(store: Store, state: RunState, records: Sequence[Record]) -> None:
+def save_records(store: Backend, state: RunState, records: Sequence[Record]) -> None:
     """Commit records that `state` has not applied yet."""
     start, before = state.start or records[0], state.status if state.start else None
     after = before
@@ -51,18 +48,18 @@ def save_records(store: Store, state: RunState, records: Sequence[Record]) -> No
     store.append(log_name(state.run_id), len(state.records), [json.dumps(encode(r)) for r in records], puts)
 
 
-def erase_run(store: Store, state: RunState) -> None:
+def erase_run(store: Backend, state: RunState) -> None:
     for run in reversed(list(state.tree())):  # delegates first, so that none is left unreachable
         store.erase(log_name(run.run_id), [(f"runs:{run.status}", run.run_id, None)])
 
 
-def find_result(store: Store, run_id: str, user_id: str | None) -> Result | None:
+def find_result(store: Backend, run_id: str, user_id: str | None) -> Result | None:
     state = load_run(store, run_id)
     return Result(state) if state.start and user_id in (ANYONE, state.start["user_id"]) else None
 
 
 def list_runs(
-    store: Store, status: str | None, wanted: dict[str, str | None], limit: int | None
+    store: Backend, status: str | None, wanted: dict[str, str | None], limit: int | None
 ) -> list[Result]:
     if status not in (None, *STATUSES):
         raise ConfigError(f"status is one of {', '.join(STATUSES)}, not {status!r}")

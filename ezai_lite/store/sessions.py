@@ -9,18 +9,16 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..core.errors import ConfigError, RunConflict
 from ..core.ids import ANYONE
 from ..core.messages import Message
-from ..core.records import Record
-from ..core.state import RunState
+from ..journal.records import Record
+from ..journal.state import RunState
 from ..providers.history import INTERRUPTED, mend
+from .backend import Backend, Put
 from .runs import erase_run, load_run, log_name, save_records
-
-if TYPE_CHECKING:
-    from .store import Put, Store
 
 _PAGE = 64
 
@@ -28,7 +26,7 @@ _PAGE = 64
 class Session:
     """One user's conversation. The same id under another `user_id` is another session."""
 
-    def __init__(self, store: Store, id: str, user_id: str | None) -> None:
+    def __init__(self, store: Backend, id: str, user_id: str | None) -> None:
         self.store = store
         self.id = id
         self.user_id = user_id
@@ -157,13 +155,13 @@ def _to_send(state: RunState, own: list[Message]) -> list[Message]:
     return [] if state.end.get("rejected") else own
 
 
-def list_sessions(store: Store, id: str | None, user_id: str | None) -> list[Session]:
+def list_sessions(store: Backend, id: str | None, user_id: str | None) -> list[Session]:
     prefix = "" if id is None else json.dumps([id], ensure_ascii=False)[:-1] + ","
     found = [Session(store, *json.loads(key)) for key, _ in store.items("sessions", prefix)]
     return [session for session in found if user_id in (ANYONE, session.user_id)]
 
 
-def find_session(store: Store, id: str) -> Session:
+def find_session(store: Backend, id: str) -> Session:
     """The one session of this id, whoever it belongs to."""
     found = list_sessions(store, id, ANYONE)
     if len(found) > 1:

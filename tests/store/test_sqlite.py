@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from ezai_lite.core.errors import ConfigError, RunConflict, StoreError
-from ezai_lite.memory.sqlite import SQLiteStore
+from ezai_lite.store.sqlite import SQLiteStore
 from tests.stores import forked, is_free, writer_blocked
 
 

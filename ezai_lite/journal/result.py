@@ -5,8 +5,8 @@ from __future__ import annotations
 import copy
 from typing import Any, NamedTuple
 
-from .errors import ConfigError
-from .messages import Message
+from ..core.errors import ConfigError
+from ..core.messages import Message
 from .records import VERSION, Record, decode, encode
 from .state import RunState
 

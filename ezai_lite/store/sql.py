@@ -18,8 +18,9 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from ..core.errors import ConfigError, RunConflict, StoreError
+from .backend import Put
 from .claims import number
-from .store import Put, Store
+from .store import Store
 
 T = TypeVar("T")
 S = TypeVar("S", bound="SQLStore")
@@ -51,6 +52,7 @@ _SET = (
 class SQLStore(Store):
     """A store over one SQL connection, opened on first use. A subclass supplies the dialect."""
 
+    timeout_s: float
     _BYTES: str  # the column type
     _errors: tuple[type[Exception], ...]  # what the driver raises
     _db: Any = None
