@@ -6,13 +6,12 @@ The model can never set a RunContext parameter, nor one that a partial has bound
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any, get_args, get_origin
+from typing import Any
 
 from ..core.errors import ConfigError
 from ..core.run_context import RunContext
 from ..schema import Mismatch, Shape, forms, shape_of
 from ..schema.describe import Describer
-from ..schema.scope import form_of
 from ..schema.shape import Spot
 from .signature import POSITIONAL, REQUIRED, STAR, STAR_STAR, Parameter, Signature
 
@@ -24,7 +23,7 @@ class Arguments:
         self, signature: Signature, schema: dict[str, Any] | None, notes: Mapping[str, str], flatten: bool
     ) -> None:
         self._signature = signature
-        self._contexts = [each for each in signature.named if self._is_context(each.annotation)]
+        self._contexts = [each for each in signature.named if signature.is_context(each.annotation)]
         self._visible = [each for each in signature.named if each not in self._contexts]
         self._hidden = signature.fixed | {each.name for each in self._contexts if each.kind != POSITIONAL}
         self._defaults = {each.name: each.default for each in self._visible if each.default is not REQUIRED}
@@ -39,15 +38,6 @@ class Arguments:
             stated = self.shape.schema["properties"][name]
             if isinstance(stated, dict) and "default" in stated:
                 self._defaults.setdefault(name, stated["default"])
-
-    def _is_context(self, annotation: Any) -> bool:
-        try:
-            hint = self._signature.scope.evaluate(self._signature.scope.evaluate(annotation))
-        except ConfigError:  # reported if and when this parameter has to be described
-            return False
-        if form_of(hint) == "Union" or get_origin(hint) is Annotated:
-            return any(map(self._is_context, get_args(hint)[: 1 if get_origin(hint) is Annotated else None]))
-        return get_origin(hint) is None and isinstance(hint, type) and issubclass(hint, RunContext)
 
     def _ready(self, schema: dict[str, Any]) -> Shape:
         if not isinstance(schema, dict) or schema.get("type", "object") != "object":

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import islice
-from types import CoroutineType, FunctionType, GeneratorType, MethodType
-from typing import Any, NamedTuple, TypeVar, overload
+from types import CoroutineType, FunctionType, GeneratorType, MappingProxyType, MethodType
+from typing import Any, Literal, NamedTuple, TypeVar, overload
 
 from ..core.completion import ToolSpec
 from ..core.errors import ConfigError
@@ -18,7 +18,7 @@ from ..schema.scope import Scope
 from ..schema.values import MAX_ITEMS
 from .arguments import Arguments
 from .names import safe_name
-from .signature import Signature, is_async, layers_of
+from .signature import REQUIRED, Signature, is_async, layers_of
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _MARK = "__tool__"
@@ -30,6 +30,8 @@ _OPTIONS = (
     "needs_approval",
     "idempotent",
     "max_result_chars",
+    "when",
+    "on_timeout",
 )
 _NOT_ASYNC = "it is async, and tools are synchronous; call it from a plain function with asyncio.run"
 
@@ -38,7 +40,12 @@ class Tool(ToolSpec):
     """A function that a model may call. What is not given is taken from the function.
 
     With ready `parameters`, arguments are validated against that JSON Schema and passed by keyword.
+    `when(ctx)` says whether a run has the tool at all. With `on_timeout="pause"`, a call that overruns
+    `timeout_s` is in doubt and pauses the run; otherwise the model is told that it timed out.
     """
+
+    hidden: Mapping[str, Tool] = MappingProxyType({})
+    """Tools that the model is shown only once a result of this one has `found` them."""
 
     def __init__(
         self,
@@ -53,6 +60,8 @@ class Tool(ToolSpec):
         idempotent: bool = False,
         max_result_chars: int | None = None,
         flatten: bool = False,
+        when: Callable[[RunContext], object] | None = None,
+        on_timeout: Literal["error", "pause"] = "error",
     ) -> None:
         if not callable(function) or (isinstance(function, type) and parameters is None):
             raise ConfigError(f"a tool is a function, a method or a callable instance, not {function!r:.80}")
@@ -77,6 +86,8 @@ class Tool(ToolSpec):
         self.needs_approval = needs_approval
         self.idempotent = idempotent
         self.max_result_chars = max_result_chars
+        self.when = when
+        self.on_timeout = on_timeout
         self._settle()
 
     def _settle(self) -> None:
@@ -94,6 +105,10 @@ class Tool(ToolSpec):
                 raise ConfigError(
                     "parallel=False runs it on the caller's thread, which cannot time out; drop timeout_s"
                 )
+            if self.on_timeout not in ("error", "pause"):
+                raise ConfigError(f'on_timeout takes "error" or "pause", not {self.on_timeout!r:.80}')
+            if self.when is not None and not _takes_one_argument(self.when):
+                raise ConfigError(f"when takes a plain function of the RunContext, not {self.when!r:.80}")
             if not isinstance(self.needs_approval, bool):
                 from .approval import adapt
 
@@ -105,11 +120,26 @@ class Tool(ToolSpec):
         """The model's arguments, validated, converted and copied. Raises Mismatch."""
         return self._arguments.bind(args)
 
-    def requires_approval(self, bound: dict[str, Any]) -> bool:
+    def is_offered(self, ctx: RunContext) -> bool:
+        """Whether this run may see and call the tool. A `when` that raises means no."""
+        if self.when is None:
+            return True
+        try:
+            return bool(self.when(ctx))
+        except Exception:
+            log.exception("when of tool %r raised, so the tool is not offered", self.name)
+            return False
+
+    def found(self, result_text: str) -> list[str]:
+        """The names of the `hidden` tools that this result of the tool has shown to the model."""
+        return []
+
+    def requires_approval(self, bound: dict[str, Any], ctx: RunContext | None = None) -> bool:
+        """Whether a call with these bound arguments must wait. A predicate that raises means yes."""
         if isinstance(self.needs_approval, bool):
             return self.needs_approval
         try:
-            return bool(self._predicate(bound))
+            return bool(self._predicate(bound, RunContext() if ctx is None else ctx))
         except Exception:
             log.exception("needs_approval of tool %r raised, so the call waits for approval", self.name)
             return True
@@ -133,6 +163,13 @@ class Tool(ToolSpec):
 
     def __repr__(self) -> str:
         return f"Tool({self.name!r})"
+
+
+def _takes_one_argument(function: Any) -> bool:
+    if not callable(function) or is_async(function):
+        return False
+    signature = Signature(function)
+    return bool(signature.parameters) and all(each.default is not REQUIRED for each in signature.named[1:])
 
 
 def _identity(layers: list[Any]) -> tuple[str, str]:
@@ -201,6 +238,8 @@ def tool(
     idempotent: bool = ...,
     max_result_chars: int | None = ...,
     flatten: bool = ...,
+    when: Callable[[RunContext], object] | None = ...,
+    on_timeout: Literal["error", "pause"] = ...,
 ) -> Callable[[_Function], _Function]: ...
 def tool(function: Any = None, /, **options: Any) -> Any:
     """Mark a function or a method as a tool, with any of `Tool`'s options. It can be called as before."""

@@ -6,17 +6,21 @@ because importing `inspect` alone would cost a large share of the start-up budge
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from types import FunctionType, MethodType
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
-from ..schema.scope import Scope, annotations_of
+from ..core.errors import ConfigError
+from ..core.run_context import RunContext
+from ..schema.scope import Scope, annotations_of, form_of
 
 MAX_LAYERS = 100
 REQUIRED: Any = object()
 POSITIONAL, EITHER, STAR, KEYWORD, STAR_STAR = range(5)  # numbered as in `inspect`
 _STAR_FLAG, _STAR_STAR_FLAG, _ASYNC_FLAGS = 0x04, 0x08, 0x80 | 0x200
+_CONTEXT_AS_TEXT = r"""['"]?(None *\| *)?([\w.]*(Optional|Union|Annotated)\[['"]?)*(\w+\.)*RunContext\["""
 
 
 class Parameter(NamedTuple):
@@ -81,6 +85,21 @@ class Signature:
     def named(self) -> list[Parameter]:
         return self.of_kind(POSITIONAL, EITHER, KEYWORD)
 
+    def is_context(self, annotation: Any) -> bool:
+        """Whether this annotation asks for the RunContext: bare, subscripted, optional or quoted."""
+        try:
+            hint = self.scope.evaluate(self.scope.evaluate(annotation))
+        except ConfigError:
+            # The `Deps` of `RunContext[Deps]` is often imported only for the type checker. Any other failure
+            # is reported if and when the parameter has to be described.
+            return bool(re.match(_CONTEXT_AS_TEXT, str(getattr(annotation, "__forward_arg__", annotation))))
+        if get_origin(hint) is Annotated:
+            return self.is_context(get_args(hint)[0])
+        if form_of(hint) == "Union":
+            return any(map(self.is_context, get_args(hint)))
+        kind = get_origin(hint) or hint
+        return isinstance(kind, type) and RunContext in kind.__mro__
+
     def arrange(self, values: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         """Values by name as the arguments of a call: by keyword wherever Python allows it."""
         keywords = dict(values)
@@ -93,6 +112,39 @@ class Signature:
         leading = self.of_kind(POSITIONAL, EITHER) if extra else self.of_kind(POSITIONAL)
         given = [keywords.pop(each.name, each.default) for each in leading]
         return [value for value in given if value is not REQUIRED] + extra, keywords
+
+
+def wants_context(guardrail: Callable[..., Any]) -> bool:
+    """Whether a guardrail has a required second parameter, or a later one that is annotated RunContext."""
+    return _context_name(Signature(guardrail)) is not None
+
+
+def with_context(guardrail: Callable[..., Any]) -> Callable[[str, RunContext], Any]:
+    """Any guardrail as a function of the text and the context. It gets the context if it wants it."""
+    signature = Signature(guardrail)
+    name = _context_name(signature)
+    if name is None:
+        return lambda text, ctx: guardrail(text)
+    leading = signature.of_kind(POSITIONAL, EITHER)[1:]
+    names = [each.name for each in leading]
+    if name not in names:
+        return lambda text, ctx: guardrail(text, **{name: ctx})
+    between = [each.default for each in leading[: names.index(name)]]
+    return lambda text, ctx: guardrail(text, *between, ctx)
+
+
+def _context_name(signature: Signature) -> str | None:
+    outermost = signature.layers[0]
+    own = _from_code(outermost) if isinstance(outermost, FunctionType) else []
+    if len(own) == 1 and own[0].kind != STAR:
+        return None  # a decorator that takes the text alone supplies the other arguments itself
+    after_text = signature.named[1:]
+    for each in after_text:
+        if signature.is_context(each.annotation):
+            return each.name
+    if after_text and after_text[0].default is REQUIRED:
+        return after_text[0].name
+    return None
 
 
 def _from_code(function: FunctionType) -> list[Parameter]:
