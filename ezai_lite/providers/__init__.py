@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from ..core.completion import Completion, Delta, Request, ToolSpec
 from ..core.exports import lazy_exports
-from .choice import Provider, resolve
+from .choice import resolve
+from .interface import FullProvider, Provider
 
 if TYPE_CHECKING:
     from .anthropic import Anthropic
@@ -35,6 +36,7 @@ __all__ = [
     "Delta",
     "Embeddings",
     "Fallback",
+    "FullProvider",
     "Gemini",
     "Ollama",
     "OpenAI",

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import os
 from importlib import import_module
-from typing import Any, Protocol
+from typing import Any
 
 from .. import models
-from ..core.completion import Completion, Request
 from ..core.errors import ConfigError
 from ..models import Model
 from ..models.index import family, implied, split
+from .interface import FullProvider, Provider, fallback_entries_of, is_provider, name_of
 
 # Each provider's class, and the variable that chooses it when nothing else does.
 VENDORS = {
@@ -25,16 +25,6 @@ VENDORS = {
     "xai": ("XAI", "XAI_API_KEY"),
     "ollama": ("Ollama", "OLLAMA_HOST"),
 }
-
-
-class Provider(Protocol):
-    """A back end needs only `complete`.
-
-    It may also have `stream(request)`, which yields Deltas and then the Completion; `name`; `default_model`;
-    `close()`; and `native_output(model, with_tools)`, which says whether it honours `Request.output_schema`.
-    """
-
-    def complete(self, request: Request) -> Completion: ...
 
 
 def resolve(
@@ -51,15 +41,13 @@ def resolve(
         provider = parent[0]
     if provider is None or isinstance(provider, str):
         provider = _build(_vendor(provider, prefix, id))
-    elif isinstance(provider, type) or not callable(getattr(provider, "complete", None)):
+    elif not is_provider(provider):
         raise ConfigError(f"provider is a name or an instance with a complete method, not {provider!r}")
-    if hasattr(provider, "check_api_key"):
-        provider.check_api_key()
-    if model is None or hasattr(provider, "fallback_entries"):
-        model = getattr(provider, "default_model", None) or "model"
-    if hasattr(provider, "describe_model"):
-        return provider, provider.describe_model(model)
-    return provider, priced(model, getattr(provider, "name", ""))
+    full = FullProvider(provider)
+    full.check_api_key()
+    if model is None or full.fallback_entries:
+        model = full.default_model
+    return provider, full.describe_model(model) or priced(model, full.name)
 
 
 def priced(model: str | Model, vendor: str) -> Model:
@@ -84,13 +72,15 @@ def _split(model: str | Model | None) -> tuple[str, str]:
 def inherits(model: str | Model | None, provider: str | Provider, vendor: str = "") -> bool:
     """Whether a subagent's model goes to its parent's provider. `vendor` is that of the parent's model."""
     prefix, id = _split(model)
-    name = provider if isinstance(provider, str) else getattr(provider, "name", "")
-    if hasattr(provider, "fallback_entries"):  # a Fallback has its own models, and would ignore this one
+    name = name_of(provider)
+    if fallback_entries_of(provider):  # a Fallback has its own models, and would ignore this one
         return False
     if name not in VENDORS:
         return prefix in ("", vendor)
+    if isinstance(provider, str) or FullProvider(provider).official:
+        return (prefix or implied(id)) in ("", name)
     # On a server of the caller's own, a slash or a colon in an id says nothing.
-    return (prefix or (implied(id) if getattr(provider, "official", True) else family(id))) in ("", name)
+    return (prefix or family(id)) in ("", name)
 
 
 def _vendor(given: str | None, prefix: str, id: str) -> str:

@@ -10,7 +10,8 @@ from ..core.errors import ConfigError, ProviderError, RateLimitError
 from ..core.log import log
 from ..core.stop import Stop
 from ..models import Model
-from .choice import Provider, resolve
+from .choice import resolve
+from .interface import FullProvider, Provider
 
 Entry = Union[str, Model, Provider, tuple[Union[str, Provider], Union[str, Model]]]
 
@@ -28,27 +29,20 @@ class Fallback:
         if not entries or any(isinstance(entry, list) for entry in entries):
             raise ConfigError("Fallback takes its models one by one: Fallback('openai:id', 'anthropic:id')")
         self.fallback_entries = entries
-        self._pairs: list[tuple[Any, Model]] = []
+        self._pairs: list[tuple[FullProvider, Model]] = []
         self._made: list[Any] = []
 
     @property
     def fallback_models(self) -> list[Model]:
         """Every model that might answer."""
-        return [
-            each
-            for provider, model in self._resolved()
-            for each in getattr(provider, "fallback_models", [model])
-        ]
+        return [each for provider, model in self._resolved() for each in provider.possible_models(model)]
 
     @property
     def default_model(self) -> Model:
         return self.fallback_models[0]
 
     def native_output(self, model: Model, with_tools: bool) -> bool:
-        return all(
-            hasattr(provider, "native_output") and provider.native_output(own, with_tools)
-            for provider, own in self._resolved()
-        )
+        return all(provider.native_output(own, with_tools) for provider, own in self._resolved())
 
     def complete(self, request: Request) -> Completion:
         completion = next(self._ask(request, False))
@@ -66,7 +60,7 @@ class Fallback:
     def __repr__(self) -> str:
         return f"Fallback{self.fallback_entries!r}"
 
-    def _resolved(self) -> list[tuple[Any, Model]]:
+    def _resolved(self) -> list[tuple[FullProvider, Model]]:
         """All at once, so that a missing key shows on the first run and not in the first outage."""
         if not self._pairs:
             last = len(self.fallback_entries) - 1
@@ -75,7 +69,7 @@ class Fallback:
             ]
         return self._pairs
 
-    def _pair(self, entry: Entry, last: bool) -> tuple[Any, Model]:
+    def _pair(self, entry: Entry, last: bool) -> tuple[FullProvider, Model]:
         given: Any
         if isinstance(entry, (str, Model)):
             given, model = None, entry
@@ -88,7 +82,7 @@ class Fallback:
             self._made.append(pair[0])
             if not last:
                 pair[0].max_retries = 0
-        return pair
+        return FullProvider(pair[0]), pair[1]
 
     def _ask(self, request: Request, stream: bool) -> Iterator[Delta | Completion]:
         pairs = self._resolved()
@@ -114,11 +108,10 @@ class Fallback:
             Stop(request.deadline, request.cancel).check()
 
 
-def _items(provider: Any, request: Request, stream: bool) -> Generator[Delta | Completion, None, None]:
-    if stream and hasattr(provider, "stream"):
+def _items(
+    provider: FullProvider, request: Request, stream: bool
+) -> Generator[Delta | Completion, None, None]:
+    if stream:
         yield from provider.stream(request)
-        return
-    completion = provider.complete(request)
-    if stream and completion.text:
-        yield Delta(completion.text)
-    yield completion
+    else:
+        yield provider.complete(request)
