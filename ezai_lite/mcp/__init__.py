@@ -1,6 +1,23 @@
-"""A synchronous client for MCP servers, over stdio and streamable HTTP."""
+"""A synchronous client for MCP servers, over stdio and HTTP."""
 
-from .config import Http, Stdio
+from typing import TYPE_CHECKING
+
+from ..core.exports import lazy_exports
+from .config import Http, OAuth, Stdio
 from .connection import Connection, connect_all
 
-__all__ = ["Connection", "Http", "Stdio", "connect_all"]
+if TYPE_CHECKING:
+    from .lists import ListedServer, ServerList, read_servers
+else:
+    __getattr__ = lazy_exports(__name__, {".lists": "ListedServer ServerList read_servers"})
+
+__all__ = [
+    "Connection",
+    "Http",
+    "ListedServer",
+    "OAuth",
+    "ServerList",
+    "Stdio",
+    "connect_all",
+    "read_servers",
+]

@@ -18,6 +18,7 @@ from .headers import is_token
 from .protocol import VERSIONS
 
 TIMEOUT_S = 60.0
+GRANTS = ("authorization_code", "client_credentials")
 MIN_SECRET_CHARS = 4  # masking every "1" for DEBUG=1 would hide the message and protect nothing
 
 # A URL's password, and what follows a name such as --api-key, token= or Authorization:.
@@ -41,6 +42,7 @@ class Server:
         timeout_s: float,
         connect_timeout_s: float | None,
         protocol: str | None,
+        optional: bool,
     ) -> None:
         if not isinstance(name, str) or not name.strip():
             raise ConfigError(f"an MCP server needs a name to prefix its tools with, not {name!r}")
@@ -54,6 +56,9 @@ class Server:
         self.protocol = None if protocol is None else str(protocol)  # a program's own YAML gives a date
         if self.protocol not in (None, *VERSIONS):
             raise self.mistake(f"protocol is {self.protocol!r}; use one of {', '.join(VERSIONS)}")
+        if not isinstance(optional, bool):
+            raise self.mistake(f"optional takes True or False, not {optional!r}")
+        self.optional = optional
         self._secrets: list[str] = []
 
     def mistake(self, what: str) -> ConfigError:
@@ -123,8 +128,9 @@ class Stdio(Server):
         timeout_s: float = TIMEOUT_S,
         connect_timeout_s: float | None = None,
         protocol: str | None = None,
+        optional: bool = False,
     ) -> None:
-        super().__init__(name, tools, needs_approval, timeout_s, connect_timeout_s, protocol)
+        super().__init__(name, tools, needs_approval, timeout_s, connect_timeout_s, protocol, optional)
         words = self._split(command) if isinstance(command, str) else command
         if not isinstance(words, (list, tuple)) or not words:
             raise self.mistake('command takes a program and its arguments, such as ["python", "server.py"]')
@@ -145,8 +151,63 @@ class Stdio(Server):
         return f"Stdio(name={self.name!r}, program={self.command[0]!r}, env={list(self.env)})"
 
 
+class OAuth:
+    """How an `Http` server's tokens are got. A server that lets clients register needs none of this.
+
+    `client_id` and `client_secret` are those of an app that you registered, and `issuer` is the only
+    authorization server that may be sent them. `grant="client_credentials"` needs no person or browser.
+    With `browser`, a function such as `webbrowser.open`, a login starts whenever one is needed.
+    """
+
+    def __init__(
+        self,
+        *,
+        client_id: str | None = None,
+        client_secret: str | None = None,
+        scopes: str | Sequence[str] = (),
+        grant: str = "authorization_code",
+        issuer: str | None = None,
+        callback_port: int = 0,
+        client_metadata_url: str | None = None,
+        browser: Callable[[str], object] | None = None,
+        token_dir: str | os.PathLike[str] | None = None,
+    ) -> None:
+        for option, text in (("client_id", client_id), ("client_secret", client_secret), ("issuer", issuer)):
+            if not isinstance(text, (str, type(None))):
+                raise ConfigError(f"OAuth: {option} must be text, not {type(text).__name__}")
+        if grant not in GRANTS:
+            raise ConfigError(f"OAuth: grant is {grant!r}; use {' or '.join(GRANTS)}")
+        if grant == "client_credentials" and not (client_id and client_secret):
+            raise ConfigError("OAuth: the client_credentials grant needs client_id and client_secret")
+        if client_secret and not client_id:
+            raise ConfigError("OAuth: client_secret needs its client_id")
+        if type(callback_port) is not int or not 0 <= callback_port <= 65535:
+            raise ConfigError(f"OAuth: callback_port takes a port's number, not {callback_port!r}")
+        if browser is not None and not callable(browser):
+            raise ConfigError("OAuth: browser takes a function, such as webbrowser.open")
+        words = scopes.split() if isinstance(scopes, str) else scopes
+        if not isinstance(words, (list, tuple)) or not all(isinstance(word, str) for word in words):
+            raise ConfigError(f"OAuth: scopes takes a list of names, not {scopes!r}")
+        self.client_id = (client_id or "").strip()
+        self.client_secret = (client_secret or "").strip()
+        self.scopes = tuple(words)
+        self.grant = grant
+        self.issuer = issuer
+        self.callback_port = callback_port
+        self.client_metadata_url = client_metadata_url
+        self.browser = browser
+        self.token_dir = token_dir
+
+    def __repr__(self) -> str:
+        return f"OAuth(grant={self.grant!r}, client_id={self.client_id!r})"
+
+
 class Http(Server):
-    """A server at a streamable HTTP address. A token goes in `headers`; there is no OAuth flow."""
+    """A server at an HTTP address.
+
+    `auth` is an `OAuth`, or a function that returns a token for each request. With neither, a 401 is answered
+    with the tokens that `login` saved. `transport` is "http" (streamable) or the older "sse", or is detected.
+    """
 
     def __init__(
         self,
@@ -154,13 +215,16 @@ class Http(Server):
         url: str,
         *,
         headers: Mapping[str, str] | None = None,
+        auth: OAuth | Callable[[], str] | None = None,
+        transport: str | None = None,
         tools: Sequence[str] | None = None,
         needs_approval: Approval = False,
         timeout_s: float = TIMEOUT_S,
         connect_timeout_s: float | None = None,
         protocol: str | None = None,
+        optional: bool = False,
     ) -> None:
-        super().__init__(name, tools, needs_approval, timeout_s, connect_timeout_s, protocol)
+        super().__init__(name, tools, needs_approval, timeout_s, connect_timeout_s, protocol, optional)
         self.url = self._text("url", url).strip()
         try:
             parts = urlsplit(self.url)
@@ -175,8 +239,19 @@ class Http(Server):
                 raise self.mistake("a header's name may hold only letters, digits and hyphens")
             if not re.fullmatch(r"[\t -~]*", value):
                 raise self.mistake(f"header {key} holds a line break or a non-ASCII character; copy it again")
+        if transport not in (None, "http", "sse"):
+            raise self.mistake(f"transport is {transport!r}; use http or sse")
+        self.transport = transport
+        if not (auth is None or isinstance(auth, OAuth) or callable(auth)):
+            raise self.mistake("auth takes OAuth(...) or a function; a fixed token goes in headers")
+        # Whether the user has already said what goes in the Authorization header.
+        self.has_fixed_login = "@" in parts.netloc or "authorization" in map(str.lower, self.headers)
+        if auth is not None and self.has_fixed_login:
+            raise self.mistake("has auth, and also an Authorization header or a password in url; keep one")
+        self.auth = auth
+        secret = auth.client_secret if isinstance(auth, OAuth) else ""
         in_url = [*re.findall(_KEY_LIKE, parts.path), *re.findall("=([^&]+)", parts.query)]
-        self._hide([*self.headers.values(), *in_url], self.url)
+        self._hide([*self.headers.values(), *in_url, secret], self.url)
 
     def __repr__(self) -> str:
         return f"Http(name={self.name!r}, origin={self.origin!r}, headers={list(self.headers)})"
