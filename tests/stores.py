@@ -1,4 +1,4 @@
-"""Fixtures that run a test on both back ends: a SQLite file, and a real PostgreSQL that the suite starts."""
+"""Fixtures that run a test on every back end: SQLite, a store of a user's own, and servers that we start."""
 
 import glob
 import multiprocessing
@@ -14,8 +14,42 @@ from pathlib import Path
 
 import pytest
 
-from ezai_lite.core.errors import RunConflict
+from ezai_lite import RunConflict, SQLiteStore, Store
 from tests.support import free_port
+
+
+class PlainStore(Store):
+    """What a user wrote for the first release: the seven primitives, and no other. A file holds the data."""
+
+    def __init__(self, path, **options):
+        self._file = SQLiteStore(path, **options)
+
+    def claim(self, name):
+        return self._file.claim(name)
+
+    def append(self, log, position, records, puts=()):
+        self._file.append(log, position, records, puts)
+
+    def read(self, log, start=0, stop=None):
+        return self._file.read(log, start, stop)
+
+    def size(self, log):
+        return self._file.size(log)
+
+    def erase(self, log, puts=()):
+        self._file.erase(log, puts)
+
+    def put(self, space, key, value):
+        self._file.put(space, key, value)
+
+    def items(self, space, prefix=""):
+        return self._file.items(space, prefix)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._file.close()
 
 
 def open_store(url, **options):
@@ -24,8 +58,8 @@ def open_store(url, **options):
         from ezai_lite.store.postgres import PostgresStore
 
         return PostgresStore(url, **options)
-    from ezai_lite.store.sqlite import SQLiteStore
-
+    if str(url).endswith(".plain"):
+        return PlainStore(url, **options)
     return SQLiteStore(url, **options)
 
 
@@ -132,12 +166,30 @@ def postgres_url(postgres_server):
     sql(postgres_server.url(), f"DROP DATABASE {name} WITH (FORCE)")
 
 
-@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
-def store_url(request, tmp_path):
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return str(tmp_path / "store.db")
+
+
+@pytest.fixture
+def plain_url(tmp_path):
+    return str(tmp_path / "store.plain")
+
+
+def kinds(*names):
+    """Parameters for `store_url`. All but SQLite are slow."""
+    return [pytest.param(name, marks=[] if name == "sqlite" else pytest.mark.slow) for name in names]
+
+
+def only_on(*names):
+    """Mark a test, or a module through `pytestmark`, to run on just these kinds of store."""
+    return pytest.mark.parametrize("store_url", kinds(*names), indirect=True)
+
+
+@pytest.fixture(params=kinds("sqlite", "plain", "postgres"))
+def store_url(request):
     """Where an empty store is, as text for `open_store`."""
-    if request.param == "sqlite":
-        return str(tmp_path / "store.db")
-    return request.getfixturevalue("postgres_url")
+    return request.getfixturevalue(f"{request.param}_url")
 
 
 @pytest.fixture

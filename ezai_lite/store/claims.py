@@ -24,13 +24,13 @@ def number(name: bytes) -> int:
     return int.from_bytes(hashlib.sha256(name).digest()[:8], "big") >> 2
 
 
-def take(path: str, byte: int, holder: object) -> bool:
-    """Lock without waiting. Call `free` afterwards, whatever the outcome."""
+def take(path: str, byte: int, holder: object, mode: int = 0o600) -> bool:
+    """Lock without waiting; `mode` is for a new file. Call `free` afterwards, whatever the outcome."""
     with _guard:
         if _holders.setdefault(path, {}).setdefault(byte, holder) is not holder:
             return False
         if path not in _files:
-            _files[path] = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
+            _files[path] = os.open(path, os.O_RDWR | os.O_CREAT, mode)
         try:
             _set_lock(_files[path], byte, True)
         except OSError as error:

@@ -41,7 +41,7 @@ _SIZE = "SELECT seq + 1 FROM ezai_records WHERE log = ? ORDER BY seq DESC LIMIT 
 _READ = "SELECT record FROM ezai_records WHERE log = ? AND seq >= ? AND seq < ? ORDER BY seq"
 _ADD = "INSERT INTO ezai_records (log, seq, record) VALUES (?, ?, ?)"
 _ERASE = "DELETE FROM ezai_records WHERE log = ?"
-_ITEMS = "SELECT key, value FROM ezai_values WHERE space = ? AND key >= ? AND key < ? ORDER BY key"
+_ITEMS = "SELECT key, value FROM ezai_values WHERE space = ? AND key >= ? AND key < ? ORDER BY key LIMIT ?"
 _UNSET = "DELETE FROM ezai_values WHERE space = ? AND key = ?"
 _SET = (
     "INSERT INTO ezai_values (space, key, value) VALUES (?, ?, ?)"
@@ -116,7 +116,14 @@ class SQLStore(Store):
         self._use(lambda: self._commit(None, lambda: self._execute_all(statements)))
 
     def items(self, space: str, prefix: str = "") -> list[tuple[str, str]]:
-        bounds = (_encode(space), _encode(prefix), _encode(prefix) + b"\xff")  # no UTF-8 holds that byte
+        return self._values(space, prefix, b"", sys.maxsize)
+
+    def page(self, space: str, prefix: str, after: str, limit: int) -> list[tuple[str, str]]:
+        return self._values(space, prefix, _encode(after) + b"\0", max(limit, 0))  # the next possible key
+
+    def _values(self, space: str, prefix: str, first: bytes, limit: int) -> list[tuple[str, str]]:
+        start = _encode(prefix)
+        bounds = (_encode(space), max(start, first), start + b"\xff", limit)  # no UTF-8 holds that byte
         rows = self._use(lambda: self._execute(_ITEMS, *bounds))
         return [(_decode(key), _decode(value)) for key, value in rows]
 

@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import os
 import sqlite3
+import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from .sql import SQLStore
 _MEMORY = ":memory:"
 _APPLICATION_ID = int.from_bytes(b"ezai", "big")
 _ATTEMPT_S = 0.05  # SQLite's own wait cannot be interrupted
+_creating = threading.Lock()
 
 
 class SQLiteStore(SQLStore):
@@ -44,9 +47,20 @@ class SQLiteStore(SQLStore):
     def __repr__(self) -> str:
         return f"SQLiteStore({self.path!r})"
 
+    def scrub(self) -> None:
+        """Rewrite the file and empty its `-wal`, so that neither holds erased text. Writers must wait."""
+        # `secure_delete` is not enough: a row that once moved between pages leaves a copy where it was.
+        self._use(lambda: self._execute("VACUUM"))
+        self._use(self._empty_wal)
+
+    def _empty_wal(self) -> None:
+        [(blocked, _, _)] = self._execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        if blocked:
+            raise sqlite3.OperationalError("the -wal file is locked by a reader, and may hold erased text")
+
     def _connect(self) -> None:
         if self.path != _MEMORY:
-            os.makedirs(os.path.dirname(self.path), exist_ok=True)
+            _create(self.path)
             if os.path.exists(self.path + "-wal"):
                 # Closing a writable connection would fold that log into a file that we may have to refuse.
                 self._open(Path(self.path).as_uri() + "?mode=ro")
@@ -95,7 +109,7 @@ class SQLiteStore(SQLStore):
             return True
         self._use(lambda: None)  # a file that we refuse gets nothing put beside it
         try:
-            return claims.take(self.path + "-claims", key, self)
+            return claims.take(self.path + "-claims", key, self, os.stat(self.path).st_mode & 0o666)
         except OSError as error:
             raise StoreError(f"{self!r} cannot lock {self.path}-claims: {error.strerror}") from error
 
@@ -107,3 +121,11 @@ class SQLiteStore(SQLStore):
 
     def _before_fork(self) -> None:
         self.close()
+
+
+def _create(path: str) -> None:
+    """Make a missing file, for its owner alone. The files that appear beside it take its mode."""
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    # Closing any handle drops this process's locks on the file, so no other thread may connect until then.
+    with _creating, suppress(FileExistsError):
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))

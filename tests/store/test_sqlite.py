@@ -1,4 +1,5 @@
 import os
+import random
 import shutil
 import signal
 import sqlite3
@@ -109,10 +110,10 @@ def test_an_append_is_one_full_commit_and_no_statement_scans(path):
         store._db.set_trace_callback(statements.append)
         store.append("a", 0, ["x", "y"], [("s", "k", "v"), ("s", "j", None)])
         assert statements.count("COMMIT") == 1
-        store.read("a", 1, 2), store.items("s", "k"), store.erase("a")
+        store.read("a", 1, 2), store.items("s", "k"), store.page("s", "", "j", 5), store.erase("a")
         store._db.set_trace_callback(None)
         plans = [row[3] for sql in statements for row in store._db.execute(f"EXPLAIN QUERY PLAN {sql}")]
-        assert len(plans) == 5
+        assert len(plans) == 6
         assert all(plan.startswith("SEARCH") for plan in plans), plans
         settings = "SELECT * FROM pragma_journal_mode, pragma_synchronous"
         assert store._db.execute(settings).fetchall() == [("wal", 2)]
@@ -123,6 +124,51 @@ def test_erased_text_leaves_the_file(path):
         store.append("a", 0, ["private " * 2000])
         store.erase("a")
     assert b"private" not in b"".join(contents(path.parent).values())
+
+
+def test_scrubbing_leaves_no_copy_of_erased_text_while_another_process_is_attached(path):
+    def attached(pipe):
+        for _ in range(2):
+            pipe.send(len(store.items("s")))
+            pipe.recv()
+
+    chance = random.Random(1)  # rows of many sizes in no order, so that they move between pages
+    puts = [("s", f"{chance.random()}", f"user{n % 10}." * chance.randrange(1, 60)) for n in range(3000)]
+    with SQLiteStore(path) as store:
+        for start in range(0, len(puts), 100):
+            store.erase("none", puts[start : start + 100])
+        with forked(attached) as pipe:
+            assert pipe.recv() == 3000
+            store.erase("none", [("s", key, None) for _, key, text in puts if "user0" not in text])
+            store.scrub()
+            files = b"".join(contents(path.parent).values())
+            assert [n for n in range(10) if b"user%d" % n in files] == [0]
+            pipe.send("again")
+            assert pipe.recv() == 300
+
+
+def test_scrubbing_says_so_when_a_reader_keeps_erased_text_alive(path):
+    with SQLiteStore(path, timeout_s=0.2) as store, closing(sqlite3.connect(path)) as reader:
+        store.append("a", 0, ["private"])
+        reader.executescript("BEGIN; SELECT * FROM ezai_records")
+        store.erase("a")
+        with pytest.raises(StoreError, match="may hold erased text"):
+            store.scrub()
+        reader.rollback()
+        store.scrub()
+        assert b"private" not in b"".join(contents(path.parent).values())
+
+
+@pytest.mark.skipif(os.name != "posix", reason="file modes")
+@pytest.mark.parametrize(("existing", "mode"), [(False, 0o600), (True, 0o640)])
+def test_new_files_are_private_unless_the_database_was_shared(path, existing, mode):
+    if existing:
+        path.touch()
+        path.chmod(mode)
+    with SQLiteStore(path) as store, store.claim("a"):
+        store.put("s", "k", "v")
+        modes = {file.name: file.stat().st_mode & 0o777 for file in path.parent.iterdir()}
+    assert modes == {"agent.db" + suffix: mode for suffix in ("", "-wal", "-shm", "-claims")}
 
 
 def test_a_corrupt_file_is_our_error_until_it_is_restored(path):

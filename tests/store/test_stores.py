@@ -16,7 +16,12 @@ from hypothesis import strategies as st
 
 from ezai_lite import ConfigError, RunConflict, Store, StoreError
 from ezai_lite.store import sql
-from tests.stores import forked, is_free, open_store, writer_blocked
+from tests.stores import forked, is_free, kinds, open_store, writer_blocked
+
+
+@pytest.fixture(params=kinds("sqlite", "postgres"))
+def store_url(request):
+    return request.getfixturevalue(f"{request.param}_url")
 
 
 def test_a_log_is_appended_read_in_ranges_and_erased(store):
@@ -59,6 +64,8 @@ def test_any_string_is_a_name_a_key_or_a_record(store):
         with store.claim(name):
             assert store.read(name) == list(values)
             assert store.items(name, prefix) == sorted(i for i in values.items() if i[0].startswith(prefix))
+            for after in [prefix, *values]:
+                assert store.page(name, prefix, after, 2) == Store.page(store, name, prefix, after, 2)
         store.erase(name, [(name, key, None) for key in values])
 
     check()
