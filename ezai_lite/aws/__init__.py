@@ -1,0 +1,1 @@
+"""What every AWS service needs, with no SDK: a region, credentials, and signatures."""
