@@ -1,5 +1,8 @@
 """Functions as a model sees them: described, validated, called and rendered."""
 
+from typing import TYPE_CHECKING
+
+from ..core.exports import lazy_exports
 from .definition import Tool, as_tool, tool
 from .definition import is_tool as is_tool
 from .names import safe_name
@@ -7,4 +10,10 @@ from .registry import Registry
 from .results import MAX_RESULT_CHARS as MAX_RESULT_CHARS
 from .results import render as render
 
-__all__ = ["Registry", "Tool", "as_tool", "safe_name", "tool"]
+if TYPE_CHECKING:
+    from .search import ToolSearch
+    from .workspace import Workspace
+else:
+    __getattr__ = lazy_exports(__name__, {".search": "ToolSearch", ".workspace": "Workspace"})
+
+__all__ = ["Registry", "Tool", "ToolSearch", "Workspace", "as_tool", "safe_name", "tool"]
