@@ -1,4 +1,4 @@
-"""One small file over HTTPS, from listed hosts only, within a size and a time.
+"""One file over HTTPS, from listed hosts only, within a size and a time.
 
 Every address, each redirect's too, is checked before it is asked. A query may hold a token, so no message
 shows one.
@@ -51,10 +51,10 @@ def check_url(url: str, hosts: list[str]) -> None:
         )
 
 
-def download(url: str, hosts: list[str]) -> bytes:
+def download(url: str, hosts: list[str], max_bytes: int = MAX_TEXT_BYTES) -> bytes:
     origin = shown(url)
     try:
-        with closing(watched(_exchange(url, hosts), Stop().within(TIMEOUT_S))) as pieces:
+        with closing(watched(_exchange(url, hosts, max_bytes), Stop().within(TIMEOUT_S))) as pieces:
             _check_status(next(pieces).status_code, origin)
             return b"".join(pieces)
     except LimitExceeded:
@@ -66,7 +66,7 @@ def download(url: str, hosts: list[str]) -> bytes:
         raise Unreachable(f"{origin}: cannot be fetched ({cause})") from None
 
 
-def _exchange(url: str, hosts: list[str]) -> Generator[Any, None, None]:
+def _exchange(url: str, hosts: list[str], max_bytes: int) -> Generator[Any, None, None]:
     """The response that is no redirect, then its body in blocks."""
     origin = shown(url)
     with Session() as session:  # ours follows no redirect by itself
@@ -74,7 +74,7 @@ def _exchange(url: str, hosts: list[str]) -> Generator[Any, None, None]:
             with session.get(url, stream=True, timeout=TIMEOUT_S, verify=ca_bundle() or True) as response:
                 if not response.is_redirect:
                     yield response
-                    yield from _blocks(response, origin)
+                    yield from _blocks(response, origin, max_bytes)
                     return
                 url = urljoin(url, response.headers["location"])
             try:
@@ -91,11 +91,11 @@ def _check_status(status: int, origin: str) -> None:
         raise ConfigError(f"{origin}: the host answered {status}; check the path, and that it is public")
 
 
-def _blocks(response: requests.Response, origin: str) -> Generator[bytes, None, None]:
+def _blocks(response: requests.Response, origin: str, max_bytes: int) -> Generator[bytes, None, None]:
     size = 0
     response.raw.enforce_content_length = True  # urllib3 1 would take a cut body for a whole one
     for block in response.iter_content(65536):
         size += len(block)
-        if size > MAX_TEXT_BYTES:
-            raise ConfigError(f"{origin}: over the limit of {MAX_TEXT_BYTES:,} bytes")
+        if size > max_bytes:
+            raise ConfigError(f"{origin}: over the limit of {max_bytes:,} bytes")
         yield block

@@ -7,13 +7,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from typing import Union
+from typing import TYPE_CHECKING, Union
 
 from ..core.errors import ConfigError
 from ..core.log import log
 from ..core.text_file import read_text
 from .parse import SKILL_FILE, parse_skill
 from .skill import Skill
+
+if TYPE_CHECKING:
+    from ..tools.workspace import Workspace
 
 SkillSource = Union[Skill, str, "os.PathLike[str]"]
 
@@ -22,11 +25,15 @@ _NOT_SKILLS = ("readme.md", "license.md", "changelog.md", "contributing.md")
 
 
 def load_skills(
-    items: SkillSource | Iterable[SkillSource], on_error: Callable[[ConfigError], object] | None = None
+    items: SkillSource | Iterable[SkillSource],
+    on_error: Callable[[ConfigError], object] | None = None,
+    *,
+    scripts: Workspace | None = None,
 ) -> list[Skill]:
     """Skills from Skills, files, skills' own folders and folders of skills.
 
-    A broken file inside a folder of skills goes to `on_error`, or else to the log as a warning.
+    A broken file inside a folder of skills goes to `on_error`, or else to the log as a warning. With
+    `scripts`, the model can run these skills' scripts in that Workspace.
     """
     report = on_error or (lambda error: log.warning("skipped a skill: %s", error))
     found: dict[str, tuple[Skill, str]] = {}
@@ -35,6 +42,8 @@ def load_skills(
             if skill.name in found:
                 first = found[skill.name][1]
                 raise ConfigError(f"two skills are named {skill.name!r} ({first} and {origin}); rename one")
+            if scripts is not None:
+                skill = skill.replace(scripts=scripts)
             found[skill.name] = skill, origin
     return [skill for skill, _ in found.values()]
 
@@ -99,4 +108,4 @@ def _load(path: str) -> Skill:
         return skill
     if skill.name != os.path.basename(folder):
         log.warning("%s: the name %r differs from the folder's; the name is used", origin, skill.name)
-    return Skill(skill.name, skill.description, skill.body, folder)
+    return skill.replace(folder=folder)

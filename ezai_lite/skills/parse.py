@@ -1,7 +1,7 @@
 """The text of a skill file: YAML front matter, then Markdown.
 
-Only `name` and `description` are read. People type them as prose, which YAML often rejects; such a value
-is taken as typed, and a slip in a key that we do not read costs nothing.
+Only the keys in `_READ` are read. People type them as prose, which YAML often rejects; such a value is
+taken as typed, and a slip in a key that we do not read costs nothing.
 """
 
 from __future__ import annotations
@@ -16,7 +16,9 @@ from .skill import Skill
 
 SKILL_FILE = "skill.md"  # in any letter case
 
-_READ = ("name", "description")
+_DISABLE = "disable-model-invocation"
+_READ = ("name", "description", _DISABLE)
+_SWITCH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False, "": False}
 _OPENING = re.compile(r"\s*---+[^\S\n]*\n")
 _CLOSING = re.compile(r"^(?:---+|\.\.\.)[^\S\n]*$", re.M)
 _KEY = re.compile(r"(\w[\w.-]*)[^\S\n]*:(?!//)")
@@ -40,8 +42,12 @@ def parse_skill(text: str, origin: str) -> Skill:
     folder, file = ["", *re.split(r"[/\\]", origin)][-2:]
     in_folder = file.lower() == SKILL_FILE
     name = fields.get("name") or (folder if in_folder else file.rpartition(".")[0] or file)
+    disabled = _SWITCH.get(fields.get(_DISABLE, "").lower())
+    if disabled is None:
+        raise ConfigError(f"{origin}: {_DISABLE} is true or false, not {fields[_DISABLE]!r:.80}")
+    body = text[closing.end() :].lstrip("\n").rstrip()
     try:
-        skill = Skill(name, fields.get("description", ""), text[closing.end() :].lstrip("\n").rstrip())
+        skill = Skill(name, fields.get("description", ""), body, offered=not disabled)
     except ConfigError as error:
         raise ConfigError(f"{origin}: {error}") from None
     if len(name) > 64:
@@ -51,8 +57,12 @@ def parse_skill(text: str, origin: str) -> Skill:
 
 def _fields(front: str, origin: str, first_line: int) -> dict[str, str]:
     fields: dict[str, str] = {}
-    for key, value in _pairs(front, origin, first_line):
-        field = key.text.lower()
+    pairs = _pairs(front, origin, first_line)
+    as_defined = {key.text for key, _ in pairs}
+    for key, value in pairs:
+        field = _field(key)
+        if field != key.text and field in as_defined:
+            continue  # beside the format's own `name`, `Name` is some other program's key
         if field in fields:
             raise ConfigError(f"{origin}:{key.line}: {field!r} is given twice; keep one")
         if field in _READ:
@@ -60,6 +70,10 @@ def _fields(front: str, origin: str, first_line: int) -> dict[str, str]:
                 raise ConfigError(f"{origin}:{key.line}: {field!r} is a {value.kind}; put it in quotes")
             fields[field] = "" if value.value is None else value.text.strip()
     return fields
+
+
+def _field(key: Node) -> str:
+    return key.text.lower().replace("_", "-")
 
 
 def _pairs(front: str, origin: str, first_line: int) -> list[tuple[Node, Node]]:
@@ -72,7 +86,7 @@ def _pairs(front: str, origin: str, first_line: int) -> list[tuple[Node, Node]]:
         return recovered
     pairs = root.value if root.kind == "map" else []
     # Prose can also be valid YAML that means something else: a comment at "ticket #12", a map at "For: x".
-    as_map = any(key.text.lower() in _READ and value.kind == "map" for key, value in pairs)
+    as_map = any(_field(key) in _READ and value.kind == "map" for key, value in pairs)
     if not pairs or as_map or _HASH_IN_PROSE.search(front):
         return _recover(front, origin, first_line) or pairs
     return pairs
@@ -90,7 +104,7 @@ def _recover(front: str, origin: str, first_line: int) -> list[tuple[Node, Node]
             return None
     pairs = []
     for name, lines in entries:
-        if name.text.lower() in _READ:
+        if _field(name) in _READ:
             text = _as_typed([line.strip() for line in lines], origin)
             if text is None:
                 return None

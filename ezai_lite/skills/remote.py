@@ -17,11 +17,13 @@ from urllib.parse import quote, unquote
 from ..core.errors import ConfigError
 from ..core.log import log
 from ..core.text_file import MAX_TEXT_BYTES, decode
+from .archive import MAX_ARCHIVE_BYTES, unpack_skill
 from .download import Unreachable, check_url, download, shown
-from .parse import parse_skill
+from .parse import SKILL_FILE, parse_skill
 from .skill import Skill
 
 DEFAULT_HOSTS = ("raw.githubusercontent.com", "gist.githubusercontent.com")
+ARCHIVE_HOST = "codeload.github.com"  # allowed by default too, but only for a folder
 
 _GITHUB = re.compile(r"(?:https://)?(?:www\.)?github\.com/([^?#]*)(?:[?#].*)?", re.IGNORECASE)
 _COMMIT = re.compile(r"[0-9a-fA-F]{7,40}")
@@ -39,22 +41,28 @@ def fetch_skill(
     allowed_hosts: Iterable[str] | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
     offline: bool = False,
+    folder: bool = False,
 ) -> Skill | None:
     """The skill at `github.com/OWNER/REPO/PATH` and commit `ref`, or at an https address.
 
     `allowed_hosts` replaces `DEFAULT_HOSTS`. The result is None only if `offline` and it is not cached.
+    With `folder`, the skill's other files come too. It must be pinned, and an https address is of a zip file.
     """
-    url, at_commit = _locate(source, ref)
+    url, at_commit, inner = _locate(source, ref, folder)
+    defaults = (*DEFAULT_HOSTS, ARCHIVE_HOST) if folder else DEFAULT_HOSTS
+    max_bytes = MAX_ARCHIVE_BYTES if folder else MAX_TEXT_BYTES
     hosts = [allowed_hosts] if isinstance(allowed_hosts, str) else allowed_hosts
-    hosts = list(DEFAULT_HOSTS if hosts is None else hosts)
+    hosts = list(defaults if hosts is None else hosts)
     check_url(url, hosts)
     origin = shown(url)
     expected = _checksum(sha256, origin)
     pinned = at_commit or expected is not None
+    if folder and not pinned:
+        raise ConfigError(f"{origin}: a skill's folder must be pinned; add the zip file's `sha256`")
     path = os.path.join(_cache_folder(cache_dir), _digest(url.encode()) + ".skill")
-    data = cached = _read_cache(path, expected)
+    data = cached = _read_cache(path, expected, max_bytes)
     if not offline and not (pinned and cached is not None):
-        data = _fetch(url, hosts, cached)
+        data = _fetch(url, hosts, cached, max_bytes)
     if data is None:
         return None
     actual = _digest(data)
@@ -62,7 +70,10 @@ def fetch_skill(
         raise ConfigError(
             f"{origin}: its sha256 is {actual}, not {expected}; read the file before you change the pin"
         )
-    skill = parse_skill(decode(data, origin), origin)
+    if folder:
+        skill = unpack_skill(data, inner, origin, os.path.dirname(path))
+    else:
+        skill = parse_skill(decode(data, origin), origin)
     if data != cached:
         _write_cache(path, data)
     if not pinned:
@@ -72,8 +83,8 @@ def fetch_skill(
     return skill
 
 
-def _locate(source: str, ref: str | None) -> tuple[str, bool]:
-    """The address to fetch, and whether it names a commit."""
+def _locate(source: str, ref: str | None, folder: bool) -> tuple[str, bool, str | None]:
+    """The address to fetch, whether it names a commit, and the folder's path if it is a repository's zip."""
     if not isinstance(source, str) or not source.strip().isprintable():
         raise ConfigError("a skill's source is one line: github.com/OWNER/REPO/PATH, or an https:// address")
     source = source.strip()
@@ -81,7 +92,7 @@ def _locate(source: str, ref: str | None) -> tuple[str, bool]:
     if not github:
         if ref is not None:
             raise ConfigError(f"{shown(source)}: `ref` is for github.com sources; pin this one with `sha256`")
-        return source, bool(_AT_COMMIT.fullmatch(source))
+        return source, bool(_AT_COMMIT.fullmatch(source)), None
     parts = unquote(github[1]).strip("/").split("/")
     if len(parts) > 3 and parts[2] in ("blob", "tree", "raw"):  # as copied from the browser
         ref = parts[3] if ref is None else ref
@@ -93,9 +104,12 @@ def _locate(source: str, ref: str | None) -> tuple[str, bool]:
             f"{shown(source)}: `ref` must be a commit SHA, as text of 7 to 40 hex digits, not {ref!r:.60}; "
             "a branch or a tag can move"
         )
+    if folder:
+        inner = parts[2:-1] if parts[-1].lower() == SKILL_FILE else parts[2:]
+        return f"https://{ARCHIVE_HOST}/{quote('/'.join(parts[:2]))}/zip/{ref.lower()}", True, "/".join(inner)
     if len(parts) == 2 or not parts[-1].lower().endswith((".md", ".markdown")):
         parts.append("SKILL.md")
-    return f"https://{DEFAULT_HOSTS[0]}/{quote('/'.join([*parts[:2], ref.lower(), *parts[2:]]))}", True
+    return f"https://{DEFAULT_HOSTS[0]}/{quote('/'.join([*parts[:2], ref.lower(), *parts[2:]]))}", True, None
 
 
 def _checksum(sha256: str | None, origin: str) -> str | None:
@@ -107,9 +121,9 @@ def _checksum(sha256: str | None, origin: str) -> str | None:
     return digits
 
 
-def _fetch(url: str, hosts: list[str], cached: bytes | None) -> bytes:
+def _fetch(url: str, hosts: list[str], cached: bytes | None, max_bytes: int) -> bytes:
     try:
-        return download(url, hosts)
+        return download(url, hosts, max_bytes)
     except Unreachable as error:
         if cached is None:
             raise
@@ -128,11 +142,11 @@ def _cache_folder(cache_dir: str | os.PathLike[str] | None) -> str:
     return os.path.join(os.path.expanduser(base), "ezai", "skills")
 
 
-def _read_cache(path: str, expected: str | None) -> bytes | None:
+def _read_cache(path: str, expected: str | None, max_bytes: int) -> bytes | None:
     """An entry is a line with the checksum, then the file. One that fails either checksum is no entry."""
     try:
         with open(path, "rb") as file:
-            recorded, data = file.read(65), file.read(MAX_TEXT_BYTES)
+            recorded, data = file.read(65), file.read(max_bytes)
     except OSError:
         return None
     actual = _digest(data)

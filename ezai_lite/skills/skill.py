@@ -3,17 +3,32 @@
 from __future__ import annotations
 
 import os
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import ConfigError
 
+if TYPE_CHECKING:
+    from ..tools.workspace import Workspace
+
 
 class Skill:
-    """The model always sees `name` and `description`; it asks for `body`, and for files in `folder`."""
+    """The model always sees `name` and `description`; it asks for `body`, and for files in `folder`.
 
-    __slots__ = ("body", "description", "folder", "name")
+    With `scripts`, a Workspace, the model can run the folder's scripts there, under its approval and sandbox.
+    With `offered=False` the model is never told of the skill, and cannot load it.
+    """
+
+    __slots__ = ("body", "description", "folder", "name", "offered", "scripts")
 
     def __init__(
-        self, name: str, description: str, body: str, folder: str | os.PathLike[str] | None = None
+        self,
+        name: str,
+        description: str,
+        body: str,
+        folder: str | os.PathLike[str] | None = None,
+        *,
+        scripts: Workspace | None = None,
+        offered: bool = True,
     ) -> None:
         for field, value in ("name", name), ("description", description), ("body", body):
             if not isinstance(value, str):
@@ -28,6 +43,20 @@ class Skill:
         self.description = description.strip()
         self.body = body
         self.folder = None if folder is None else os.path.abspath(folder)
+        self.offered = offered
+        self.scripts = scripts
+        if scripts is not None:
+            from ..tools.workspace import Workspace
+
+            if not isinstance(scripts, Workspace):
+                raise ConfigError(f"scripts takes the Workspace to run them in, not {scripts!r:.80}")
+            scripts.check_commands()
+            if self.folder:
+                scripts.protect(self.folder)  # or the model could rewrite a script that needs no approval
+
+    def replace(self, **changes: Any) -> Skill:
+        """A copy with some of the constructor's arguments changed."""
+        return Skill(**{**{field: getattr(self, field) for field in self.__slots__}, **changes})
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Skill) and all(getattr(self, k) == getattr(other, k) for k in self.__slots__)
