@@ -7,6 +7,7 @@ import shutil
 import sqlite3
 import subprocess
 import tempfile
+import time
 import uuid
 import warnings
 from contextlib import closing, contextmanager
@@ -15,6 +16,8 @@ from pathlib import Path
 import pytest
 
 from ezai_lite import RunConflict, SQLiteStore, Store
+from ezai_lite.core.stop import Stop
+from ezai_lite.store.backend import run_stop
 from tests.support import free_port
 
 
@@ -85,6 +88,16 @@ def writer_blocked(url):
         with closing(sqlite3.connect(url)) as connection:
             connection.execute("BEGIN IMMEDIATE")
             yield
+
+
+@contextmanager
+def stopping(after_s):
+    """Use a store as a run does whose deadline is `after_s` away."""
+    token = run_stop.set(Stop(time.monotonic() + after_s))
+    try:
+        yield run_stop.get()
+    finally:
+        run_stop.reset(token)
 
 
 @contextmanager

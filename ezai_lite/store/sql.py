@@ -1,8 +1,7 @@
 """What the SQLite and PostgreSQL stores share: the schema, the statements, and one connection used in turn.
 
-Text is stored as UTF-8 bytes, so any Python string comes back unchanged and keys sort by code point whatever
-the database's locale. A wait for another writer is a series of short attempts, so that Ctrl-C, a fork and
-this process's other threads get their turn. No fork happens while a connection is in use.
+A wait for another writer, or for a server that is away, is a series of short attempts, so that Ctrl-C, a fork
+and this process's other threads get their turn. No fork happens while a connection is in use.
 """
 
 from __future__ import annotations
@@ -14,18 +13,19 @@ import time
 import weakref
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from ..core.errors import ConfigError, RunConflict, StoreError
+from ..core.errors import RunConflict, StoreError
+from ..core.stop import POLL_S
 from .backend import Put
 from .claims import number
+from .patience import GRACE_S, SILENCE_S, Patience, seconds
 from .store import Store
+from .text import decode, encode, encode_name
 
 T = TypeVar("T")
 S = TypeVar("S", bound="SQLStore")
-
-MAX_NAME_BYTES = 2600  # of a log, or a space and a key together; a PostgreSQL index entry holds 2,704
 
 # A database's version is the number of these that it has had. Add to the end; never edit one.
 MIGRATIONS = [
@@ -49,6 +49,14 @@ _SET = (
 )
 
 
+class _NoTurn(Exception):
+    """Another thread has the connection."""
+
+
+class _Failed(Exception):
+    """The driver's words, and the pause before another try, or `None` if there is to be none."""
+
+
 class SQLStore(Store):
     """A store over one SQL connection, opened on first use. A subclass supplies the dialect."""
 
@@ -56,11 +64,11 @@ class SQLStore(Store):
     _BYTES: str  # the column type
     _errors: tuple[type[Exception], ...]  # what the driver raises
     _db: Any = None
+    _transaction = 0  # the id of the latest one, where the database has ids
 
     def __init__(self, timeout_s: float) -> None:
-        if not isinstance(timeout_s, (int, float)) or not 0 < timeout_s <= 86400:
-            raise ConfigError(f"a store's timeout_s is {timeout_s!r}; give seconds above 0, up to 86400")
-        self.timeout_s = timeout_s
+        self.timeout_s = seconds("timeout_s", timeout_s)
+        self._patience = Patience(timeout_s)  # that of the call whose turn it is
         self._turn = threading.RLock()
         self._busy = False
         self._claims: dict[int, object] = {}
@@ -69,7 +77,7 @@ class SQLStore(Store):
 
     @contextmanager
     def claim(self, name: str) -> Iterator[None]:
-        key, holder = number(_encode(name)), object()
+        key, holder = number(encode(name)), object()
         try:
             if self._claims.setdefault(key, holder) is not holder or not self._take(key):
                 raise RunConflict(
@@ -88,28 +96,39 @@ class SQLStore(Store):
             del self._claims[key]
 
     def append(self, log: str, position: int, records: Sequence[str], puts: Sequence[Put] = ()) -> None:
-        name = _name(log)
-        rows = [(_ADD, name, position + offset, _encode(record)) for offset, record in enumerate(records)]
+        name = encode_name(log)
+        rows = [(_ADD, name, position + offset, encode(record)) for offset, record in enumerate(records)]
         statements = rows + _changes(puts)
+        sent: list[int] = []  # earlier attempts, whose connection may have died while they committed
 
         def write() -> None:
-            if (size := self._size(name)) != position:
+            size = self._size(name)
+            if size > position and sent and records and self._wrote(sent, name, position, rows[0][3]):
+                return
+            self._check_claim(log)
+            if size != position:
                 raise RunConflict(f"{log!r} has {size} records, not {position}: another caller changed it")
             self._execute_all(statements)
+            sent.append(self._transaction)
 
         self._use(lambda: self._commit(name, write))
 
     def read(self, log: str, start: int = 0, stop: int | None = None) -> list[str]:
-        bounds = (_encode(log), start, sys.maxsize if stop is None else stop)
-        return [_decode(record) for (record,) in self._use(lambda: self._execute(_READ, *bounds))]
+        bounds = (encode(log), start, sys.maxsize if stop is None else stop)
+        return [decode(record) for (record,) in self._use(lambda: self._execute(_READ, *bounds))]
 
     def size(self, log: str) -> int:
-        return self._use(lambda: self._size(_encode(log)))
+        return self._use(lambda: self._size(encode(log)))
 
     def erase(self, log: str, puts: Sequence[Put] = ()) -> None:
-        name = _encode(log)
+        name = encode(log)
         statements = [(_ERASE, name), *_changes(puts)]
-        self._use(lambda: self._commit(name, lambda: self._execute_all(statements)))
+
+        def write() -> None:
+            self._check_claim(log)
+            self._execute_all(statements)
+
+        self._use(lambda: self._commit(name, write))
 
     def put(self, space: str, key: str, value: str | None) -> None:
         statements = _changes([(space, key, value)])
@@ -119,13 +138,13 @@ class SQLStore(Store):
         return self._values(space, prefix, b"", sys.maxsize)
 
     def page(self, space: str, prefix: str, after: str, limit: int) -> list[tuple[str, str]]:
-        return self._values(space, prefix, _encode(after) + b"\0", max(limit, 0))  # the next possible key
+        return self._values(space, prefix, encode(after) + b"\0", max(limit, 0))  # the next possible key
 
     def _values(self, space: str, prefix: str, first: bytes, limit: int) -> list[tuple[str, str]]:
-        start = _encode(prefix)
-        bounds = (_encode(space), max(start, first), start + b"\xff", limit)  # no UTF-8 holds that byte
+        start = encode(prefix)
+        bounds = (encode(space), max(start, first), start + b"\xff", limit)  # no UTF-8 holds that byte
         rows = self._use(lambda: self._execute(_ITEMS, *bounds))
-        return [(_decode(key), _decode(value)) for key, value in rows]
+        return [(decode(key), decode(value)) for key, value in rows]
 
     def close(self) -> None:
         """Let go of the connection; the next use opens another. Claims in force are not disturbed."""
@@ -143,26 +162,56 @@ class SQLStore(Store):
         self._disconnect()
 
     def _use(self, work: Callable[[], T]) -> T:
-        """Do `work` with the connection to ourselves, again and again while it is worth another try."""
-        deadline = time.monotonic() + self.timeout_s
-        reason = "other threads kept it busy"
+        """Do `work` with the connection to ourselves, again and again while it is worth another try.
+
+        A try that was cut off may have committed. Setting and deleting can be repeated; `append` looks first.
+        """
+        patience = Patience(self.timeout_s)
+        reason, grace_s = "other threads kept it busy", SILENCE_S  # longer until we have had one try
         while True:
-            with self._turn:
-                if self._busy:
-                    raise StoreError(f"{self!r} was called from a signal handler or finalizer while in use")
-                if time.monotonic() > deadline:
-                    raise StoreError(f"{self!r} gave up after timeout_s={self.timeout_s:g}: {reason}")
-                try:
-                    self._busy = True
-                    return self._attempt(work)
-                except self._errors as error:
-                    reason = " ".join(str(error).split())
-                    again = self._recover(error)
-                finally:
-                    self._busy = False
-            if not again:  # raised out here, since a driver's exception can hold the password
+            try:
+                return self._in_turn(patience, lambda: self._attempt(work))
+            except _NoTurn:
+                pause_s: float | None = 0.0
+            except _Failed as failure:
+                reason, pause_s = failure.args
+                grace_s = GRACE_S
+            # Raised out here, since a driver's exception can hold the password.
+            if pause_s is None:
                 raise StoreError(f"{self!r} failed: {reason}")
-            time.sleep(0.002)
+            if why := patience.ended(grace_s):
+                raise StoreError(f"{self!r} gave up {why}: {reason}")
+            time.sleep(pause_s)
+
+    def _in_turn(self, patience: Patience, work: Callable[[], T]) -> T:
+        """One try. The thread ahead may be stuck on a frozen server, so even the wait for it is short."""
+        try:
+            if not self._turn.acquire(timeout=POLL_S):
+                raise _NoTurn
+            if self._busy:
+                raise StoreError(f"{self!r} was called from a signal handler or finalizer while in use")
+            try:
+                self._busy, self._patience = True, patience
+                return work()
+            except self._errors as error:
+                raise _Failed(" ".join(str(error).split()), self._recover(error)) from None
+            finally:
+                self._busy = False
+        finally:
+            # No flag can say whether we got the lock, as Ctrl-C may come before it is set; the lock knows.
+            try:  # noqa: SIM105 (Ctrl-C could also come inside `suppress`)
+                self._turn.release()
+            except RuntimeError:
+                pass
+
+    def _once(self, work: Callable[[], None]) -> None:
+        """Do `work` in turn if that comes soon. It never fails."""
+        patience = Patience(min(self.timeout_s, SILENCE_S))
+        while not patience.ended():
+            with suppress(_NoTurn):
+                with suppress(_Failed, StoreError):
+                    self._in_turn(patience, work)
+                return
 
     def _attempt(self, work: Callable[[], T]) -> T:
         if self._db is None:
@@ -232,8 +281,8 @@ class SQLStore(Store):
         """Start a transaction that no other writer of `log` can overlap."""
 
     @abstractmethod
-    def _recover(self, error: Exception) -> bool:
-        """Make the store usable after `error`. True if the work had no effect and may yet succeed."""
+    def _recover(self, error: Exception) -> float | None:
+        """Make the store usable after `error`. The seconds until another try, or `None` if none can help."""
 
     @abstractmethod
     def _version(self) -> int: ...
@@ -253,6 +302,13 @@ class SQLStore(Store):
     def _disposable(self) -> bool:
         """Whether nothing would be lost with the connection."""
 
+    def _check_claim(self, name: str) -> None:
+        """Raise if we claimed `name` and hold it no longer. Only a server can take it away."""
+
+    def _wrote(self, transactions: list[int], log: bytes, position: int, record: bytes) -> bool:
+        """Whether one of `transactions` put `record` there. Only a server can leave that unknown."""
+        return False
+
     def _before_fork(self) -> None:
         """Runs in the parent, while no other thread uses the connection."""
 
@@ -261,34 +317,12 @@ class SQLStore(Store):
         self._claims.clear()
 
 
-def _encode(text: str) -> bytes:
-    if not isinstance(text, str):
-        raise StoreError(f"a store keeps text, not {type(text).__name__}; convert it with str()")
-    return text.encode("utf-8", "surrogatepass")
-
-
-def _decode(data: bytes) -> str:
-    try:
-        return str(data, "utf-8", "surrogatepass")
-    except (TypeError, UnicodeDecodeError):
-        raise StoreError("the store holds a value that it did not write; restore it from a backup") from None
-
-
-def _name(text: str, space: str = "") -> bytes:
-    name, room = _encode(text), MAX_NAME_BYTES - len(_encode(space))
-    if len(name) > room:
-        raise StoreError(
-            f"the id or key {text[:40]!r}... takes {len(name)} bytes; a store has room for {room}"
-        )
-    return name
-
-
 def _changes(puts: Sequence[Put]) -> list[tuple[Any, ...]]:
     """The statements for `puts`, in key order so that two writers cannot deadlock."""
     statements: list[tuple[Any, ...]] = [
-        (_UNSET, _encode(space), _encode(key))
+        (_UNSET, encode(space), encode(key))
         if value is None
-        else (_SET, _name(space), _name(key, space), _encode(value))
+        else (_SET, encode_name(space), encode_name(key, space), encode(value))
         for space, key, value in puts
     ]
     return sorted(statements, key=lambda statement: statement[1:3])

@@ -84,12 +84,12 @@ class SQLiteStore(SQLStore):
     def _begin(self, log: bytes | None) -> None:
         self._execute("BEGIN IMMEDIATE")
 
-    def _recover(self, error: Exception) -> bool:
+    def _recover(self, error: Exception) -> float | None:
         if "is locked" in str(error):  # error codes reach Python only from 3.11
-            return True
+            return 0.002
         if self._disposable():
             self._disconnect()  # so that a file which is then mended or replaced is seen
-        return False
+        return None
 
     def _version(self) -> int:
         [(owner, version, tables)] = self._execute(

@@ -1,13 +1,21 @@
+import os
+import shutil
+import signal
+import socket
+import subprocess
 import sys
+import threading
 import time
 import traceback
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
 from ezai_lite.core.errors import ConfigError, RunConflict, StoreError
 from ezai_lite.store.postgres import PostgresStore
-from tests.stores import is_free, sql
+from tests.stores import is_free, sql, stopping
+from tests.support import free_port, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -132,14 +140,20 @@ def test_a_hundred_claims_share_one_connection(store, postgres_url):
     assert sql(postgres_url, locks) == [(0,)]
 
 
-def test_a_holder_whose_claim_was_taken_over_cannot_write(store, postgres_url):
-    with store.claim("a"):
+def test_a_claim_that_was_taken_over_fails_only_the_writes_to_its_own_log(store, postgres_url):
+    with store.claim("a"), store.claim("b"):
+        store.confirm("a")
         cut_connections(postgres_url)
-        with PostgresStore(postgres_url).claim("a"), pytest.raises(StoreError, match="took over"):
-            store.append("a", 0, ["stale"])
-        with pytest.raises(StoreError, match="took over"):
-            store.put("s", "k", "stale")
-        assert store.read("a") == []
+        with PostgresStore(postgres_url).claim("a"), pytest.raises(RunConflict, match="took over 'a'"):
+            store.confirm("a")
+        for write in (lambda: store.append("a", 0, ["stale"]), lambda: store.erase("a")):
+            with pytest.raises(RunConflict, match="took over"):
+                write()
+        store.confirm("b")
+        store.append("b", 0, ["x"])
+        store.append("unclaimed", 0, ["x"])
+        store.put("s", "k", "v")
+        assert (store.read("a"), is_free(postgres_url, "b")) == ([], False)
     with store.claim("a"):
         store.append("a", 0, ["fresh"])
 
@@ -159,12 +173,17 @@ def test_after_a_restart_writes_go_on_only_under_the_claims_taken_again(
     with store.claim("a"):
         with store.claim("released while down"):
             postgres_server.stop()
-            try:
-                with pytest.raises(StoreError, match="connection"):
-                    store.append("a", 0, ["lost"])
-            finally:
-                postgres_server.start()
-        store.append("a", 0, ["x"])
+            store.timeout_s = 0.3
+            restart = threading.Timer(1, postgres_server.start)
+            restart.start()
+            with pytest.raises(StoreError, match=r"timeout_s=0\.3: connection"):
+                store.append("a", 0, ["lost"])
+        store.timeout_s = 30
+        with ThreadPoolExecutor(1) as pool, PostgresStore(postgres_url) as newcomer:
+            first_use = pool.submit(newcomer.size, "b")
+            store.append("a", 0, ["x"])  # both wait until the server is back
+            assert first_use.result() == 0
+        restart.join()
         assert "1 claims taken again" in caplog.text
         assert [is_free(postgres_url, "a"), is_free(postgres_url, "released while down")] == [False, True]
     assert is_free(postgres_url, "a")
@@ -178,16 +197,129 @@ def test_a_connection_that_died_while_idle_is_replaced_unseen(store, postgres_ur
     assert store.read("a") == ["x", "y"]
 
 
-def test_a_commit_of_unknown_outcome_is_not_repeated(store, postgres_url):
-    store.size("a")
+def cut_first_commit(url, lands):
+    """The next commit of a record loses its connection: before it lands, or unseen while it does."""
+    ending = "pg_sleep(1.5)" if lands else "pg_terminate_backend(pg_backend_pid()), pg_sleep(5)"
     sql(
-        postgres_url,
+        url,
         "CREATE SEQUENCE commits; CREATE FUNCTION cut() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
-        " PERFORM nextval('commits'), pg_terminate_backend(pg_backend_pid()), pg_sleep(5);"
-        " RETURN NULL; END $$;"
+        f" IF nextval('commits') = 1 THEN PERFORM {ending}; END IF; RETURN NULL; END $$;"
         " CREATE CONSTRAINT TRIGGER cut AFTER INSERT ON ezai_records INITIALLY DEFERRED"
         " FOR EACH ROW EXECUTE FUNCTION cut()",
     )
-    with pytest.raises(StoreError, match="connection"):
+
+
+def test_a_commit_that_died_with_its_connection_is_made_again(store, postgres_url):
+    store.size("a")
+    cut_first_commit(postgres_url, lands=False)
+    store.append("a", 0, ["x"])
+    assert (store.read("a"), sql(postgres_url, "SELECT last_value FROM commits")) == (["x"], [(2,)])
+
+
+def test_a_commit_that_landed_unseen_is_found_and_its_claim_is_kept(store, postgres_url):
+    with store.claim("a"), ThreadPoolExecutor(1) as pool:
+        cut_first_commit(postgres_url, lands=True)
+        with socket.socket(fileno=os.dup(store._db.fileno())) as wire:
+            writing = pool.submit(store.append, "a", 0, ["x"])
+            wait_until(lambda: sql(postgres_url, f"SELECT 1 {CONNECTIONS} AND wait_event = 'PgSleep'"))
+            wire.shutdown(socket.SHUT_RDWR)
+        writing.result()
+        store.append("a", 1, ["y"])
+        assert (store.read("a"), is_free(postgres_url, "a")) == (["x", "y"], False)
+
+
+def test_a_rivals_equal_record_is_not_taken_for_our_lost_commit(store, postgres_url, monkeypatch):
+    def rival_goes_first():
+        monkeypatch.undo()
+        with PostgresStore(postgres_url) as rival:
+            rival.append("a", 0, ["x"])
+        store._connect()
+
+    store.size("a")
+    cut_first_commit(postgres_url, lands=False)
+    monkeypatch.setattr(store, "_connect", rival_goes_first)
+    with pytest.raises(RunConflict):
         store.append("a", 0, ["x"])
-    assert sql(postgres_url, "SELECT last_value FROM commits") == [(1,)]
+
+
+@contextmanager
+def frozen(url):
+    """Stop the process that serves the store, in the server that the suite started."""
+    [(pid,)] = sql(url, f"SELECT pid {CONNECTIONS}")
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+def test_a_frozen_backend_is_waited_for_up_to_the_timeout_and_the_claim_comes_back(store, postgres_url):
+    with store.claim("a"):
+        with frozen(postgres_url):
+            store.timeout_s = 0.3
+            with pytest.raises(StoreError, match=r"timeout_s=0\.3: the server does not answer"):
+                store.append("a", 0, ["lost"])
+            store.append("b", 0, ["other logs go on"])
+            with pytest.raises(StoreError, match="not yet ended"):
+                store.append("a", 0, ["lost"])
+        store.timeout_s = 30
+        store.append("a", 0, ["x"])
+        assert (store.read("a"), is_free(postgres_url, "a")) == (["x"], False)
+
+
+def test_a_run_does_not_wait_past_its_stop_behind_a_thread_on_a_frozen_backend(store, postgres_url):
+    with ThreadPoolExecutor(1) as pool, ExitStack() as held:
+        held.enter_context(store.claim("a"))
+        with frozen(postgres_url):
+            patient = pool.submit(store.append, "b", 0, ["x"])
+            wait_until(lambda: store._busy)
+            with stopping(0.1):
+                with pytest.raises(StoreError, match="its time is up"):
+                    store.append("a", 0, ["x"])
+                held.close()
+        patient.result()
+    assert (store.read("b"), is_free(postgres_url, "a")) == (["x"], True)
+
+
+def test_a_wrong_database_is_not_waited_for(postgres_server):
+    with pytest.raises(StoreError, match=r"failed: .*does not exist"):
+        PostgresStore(postgres_server.url("missing"), timeout_s=3600).size("a")
+
+
+@contextmanager
+def pgbouncer(server, url, *settings):
+    """The URL of a real PgBouncer in front of `url`."""
+    program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+    if not program:
+        pytest.skip("pgbouncer is not installed")
+    port, config = free_port(), server.folder / "pgbouncer.ini"
+    lines = ["[databases]", f"* = host=127.0.0.1 port={server.port} user=postgres", "[pgbouncer]"]
+    lines += ["listen_addr = 127.0.0.1", f"listen_port = {port}", "unix_socket_dir =", "auth_type = any"]
+    config.write_text("\n".join([*lines, *settings, ""]))
+    with subprocess.Popen([program, "-q", config], user=server.user) as process, ExitStack() as stack:
+        stack.callback(process.kill)
+        yield url.replace(str(server.port), str(port), 1)
+
+
+@pytest.mark.parametrize("mode", ["transaction", "statement"])
+@pytest.mark.parametrize(("rotation", "idle"), [(0, 1), (0, 3), (1, 2), (1, 3)])
+def test_a_pooler_that_shares_sessions_is_refused_with_the_cause(
+    postgres_server, postgres_url, mode, rotation, idle
+):
+    settings = [f"pool_mode = {mode}", f"server_round_robin = {rotation}"]
+    with pgbouncer(postgres_server, postgres_url, *settings) as url, ThreadPoolExecutor(idle) as pool:
+        with pytest.raises(StoreError, match="pooler in transaction mode"):
+            PostgresStore(url).size("a")
+        list(pool.map(lambda _: sql(url, "SELECT pg_sleep(0.1)"), range(idle)))
+        with pytest.raises(StoreError, match="pool_mode = session"):
+            is_free(url, "a")
+
+
+@pytest.mark.parametrize("size", [1, 5])
+def test_a_pooler_in_session_mode_works(postgres_server, postgres_url, size):
+    settings = ["pool_mode = session", f"default_pool_size = {size}"]
+    with pgbouncer(postgres_server, postgres_url, *settings) as url, PostgresStore(url) as store:
+        with store.claim("a"):
+            store.append("a", 0, ["x"])
+            assert not is_free(url if size > 1 else postgres_url, "a")
+        assert is_free(postgres_url, "a")

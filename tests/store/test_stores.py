@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from ezai_lite import ConfigError, RunConflict, Store, StoreError
 from ezai_lite.store import sql
-from tests.stores import forked, is_free, kinds, open_store, writer_blocked
+from tests.stores import forked, is_free, kinds, open_store, stopping, writer_blocked
 
 
 @pytest.fixture(params=kinds("sqlite", "postgres"))
@@ -120,6 +120,19 @@ def test_a_locked_store_fails_after_its_timeout_and_then_works(store, store_url)
         impatient.timeout_s = 30
         impatient.append("a", 0, ["y"])
     assert (store.read("a"), store.items("s")) == (["y"], [("k", "old")])
+
+
+@pytest.mark.parametrize("cancelled", [False, True])
+def test_a_run_waits_for_a_locked_store_only_until_it_must_stop_but_always_tries(store, store_url, cancelled):
+    store.put("s", "k", "old")
+    store.timeout_s = 3600
+    with stopping(3600 if cancelled else 0.1) as stop:
+        if cancelled:
+            threading.Timer(0.1, stop.set).start()
+        with writer_blocked(store_url), pytest.raises(StoreError, match=r"its time is up: .*lock"):
+            store.put("s", "k", "lost")
+        store.put("s", "k", "new")
+    assert store.items("s") == [("k", "new")]
 
 
 def test_a_waiting_writer_lets_readers_through_and_then_writes(store, store_url):
