@@ -18,7 +18,10 @@ import pytest
 from ezai_lite import RunConflict, SQLiteStore, Store
 from ezai_lite.core.stop import Stop
 from ezai_lite.store.backend import run_stop
+from tests.dynamo import Dynamo, dynamo, moto_service, open_dynamodb  # noqa: F401 (two are fixtures)
 from tests.support import free_port
+
+EVERY_KIND = ("sqlite", "plain", "postgres", "dynamodb")
 
 
 class PlainStore(Store):
@@ -61,6 +64,8 @@ def open_store(url, **options):
         from ezai_lite.store.postgres import PostgresStore
 
         return PostgresStore(url, **options)
+    if str(url).startswith("dynamodb://"):
+        return open_dynamodb(url, **options)
     if str(url).endswith(".plain"):
         return PlainStore(url, **options)
     return SQLiteStore(url, **options)
@@ -83,6 +88,9 @@ def writer_blocked(url):
 
         with psycopg.connect(url) as connection:
             connection.execute("LOCK ezai_values IN EXCLUSIVE MODE")
+            yield
+    elif url.startswith("dynamodb://"):
+        with Dynamo.serving[url].throttling_writes():
             yield
     else:
         with closing(sqlite3.connect(url)) as connection:
@@ -189,6 +197,11 @@ def plain_url(tmp_path):
     return str(tmp_path / "store.plain")
 
 
+@pytest.fixture
+def dynamodb_url(request):
+    return request.getfixturevalue("dynamo").store_url
+
+
 def kinds(*names):
     """Parameters for `store_url`. All but SQLite are slow."""
     return [pytest.param(name, marks=[] if name == "sqlite" else pytest.mark.slow) for name in names]
@@ -199,7 +212,7 @@ def only_on(*names):
     return pytest.mark.parametrize("store_url", kinds(*names), indirect=True)
 
 
-@pytest.fixture(params=kinds("sqlite", "plain", "postgres"))
+@pytest.fixture(params=kinds(*EVERY_KIND[:3]))
 def store_url(request):
     """Where an empty store is, as text for `open_store`."""
     return request.getfixturevalue(f"{request.param}_url")

@@ -7,7 +7,8 @@ from .scripted import ScriptedProvider, call
 
 if TYPE_CHECKING:
     from .recording import record, replay
+    from .store_contract import StoreContract
 else:
-    __getattr__ = lazy_exports(__name__, {".recording": "record replay"})
+    __getattr__ = lazy_exports(__name__, {".recording": "record replay", ".store_contract": "StoreContract"})
 
-__all__ = ["ScriptedProvider", "call", "record", "replay"]
+__all__ = ["ScriptedProvider", "StoreContract", "call", "record", "replay"]

@@ -1,4 +1,4 @@
-"""What every back end promises, run on SQLite and on PostgreSQL."""
+"""What the SQL stores promise beyond the kit in `test_contract.py`: limits, waits, signals and forks."""
 
 import gc
 import os
@@ -22,35 +22,6 @@ from tests.stores import forked, is_free, kinds, open_store, stopping, writer_bl
 @pytest.fixture(params=kinds("sqlite", "postgres"))
 def store_url(request):
     return request.getfixturevalue(f"{request.param}_url")
-
-
-def test_a_log_is_appended_read_in_ranges_and_erased(store):
-    assert (store.size("a"), store.read("a")) == (0, [])
-    store.append("a", 0, ["0", "1"])
-    store.append("a", 2, ["2"], [("index", "a", "open")])
-    store.append("ab", 0, ["other"])
-    assert (store.size("a"), store.read("a")) == (3, ["0", "1", "2"])
-    assert [store.read("a", 1), store.read("a", 1, 2), store.read("a", 0, 0)] == [["1", "2"], ["1"], []]
-    assert store.items("index") == [("a", "open")]
-    store.erase("a", [("index", "a", None)])
-    assert (store.size("a"), store.items("index"), store.read("ab")) == (0, [], ["other"])
-    store.append("a", 0, ["again"])
-    assert store.read("a") == ["again"]
-
-
-@pytest.mark.parametrize("position", [-1, 0, 2])
-@pytest.mark.parametrize("records", [[], ["late"]])
-def test_an_append_at_the_wrong_position_changes_nothing(store, position, records):
-    store.append("a", 0, ["first"])
-    with pytest.raises(RunConflict, match="has 1 records"):
-        store.append("a", position, records, [("s", "k", "v")])
-    assert (store.read("a"), store.items("s")) == (["first"], [])
-
-
-def test_the_last_put_of_a_key_wins(store):
-    store.append("a", 0, [], [("s", "x", "2"), ("s", "y", None), ("s", "x", "1"), ("s", "y", "")])
-    store.put("other", "x", "3")
-    assert store.items("s") == [("x", "1"), ("y", "")]
 
 
 TEXT = st.text(st.sampled_from("aA%_\\'?\0\x7fé\ud800\udfff\uffff😀\U0010ffff"), max_size=3)
@@ -226,22 +197,6 @@ def test_a_finalizer_may_release_a_claim_in_the_middle_of_a_commit(store, store_
     assert store.size("a") == len(refusals) + 1
 
 
-def test_of_racing_appends_one_wins_each_position(store_url):
-    def race(me):
-        won = []
-        with open_store(store_url) as store:
-            for position in range(15):
-                with suppress(RunConflict):
-                    store.append("a", position, [f"{me}:{position}"])
-                    won.append(f"{me}:{position}")
-        return won
-
-    with ThreadPoolExecutor(6) as pool, open_store(store_url) as store:
-        winners = [record for won in pool.map(race, range(6)) for record in won]
-        assert sorted(store.read("a")) == sorted(winners)
-        assert len(winners) == 15
-
-
 def test_eight_threads_and_two_processes_write_first_at_once(store, store_url):
     def write(name):
         for position in range(10):
@@ -277,34 +232,6 @@ def test_threads_and_dropped_stores_leave_no_handles(store_url):
     assert len(set(os.listdir("/proc/self/fd")) - before) <= 3  # the database, its log and the log's index
     store = None
     assert set(os.listdir("/proc/self/fd")) <= before
-
-
-def test_a_claim_excludes_threads_and_other_stores_until_any_thread_releases_it(store, store_url):
-    with ExitStack() as held, ThreadPoolExecutor(1) as pool:
-        held.enter_context(store.claim("a"))
-        for _ in range(2):  # a refusal must not free it
-            with pytest.raises(RunConflict, match="'a' is in use"):
-                pool.submit(held.enter_context, store.claim("a")).result()
-            assert not is_free(store_url, "a")
-        assert is_free(store_url, "b")
-        pool.submit(held.close).result()
-        assert is_free(store_url, "a")
-
-
-def test_contending_stores_never_hold_one_claim_together(store_url):
-    inside, peaks = [], []
-
-    def contend(store):
-        for _ in range(30):
-            with suppress(RunConflict), store.claim("a"):
-                inside.append(1)
-                time.sleep(0.001)
-                peaks.append(len(inside))
-                inside.pop()
-
-    with open_store(store_url) as one, open_store(store_url) as two, ThreadPoolExecutor(6) as pool:
-        list(pool.map(contend, [one, two] * 3))
-    assert set(peaks) == {1}
 
 
 def wait_until_free(url, name):

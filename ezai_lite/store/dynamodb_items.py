@@ -1,0 +1,98 @@
+"""What is where in the table. This is a stored format: add to it, and never change it.
+
+    pk             sk            attributes
+    log#NAME       -             generation, log_length   a log exists exactly while this, its head, does
+    data#GEN       END           writer, payload          one append: the records before position END
+    space#NAME     k KEY         payload, [long_key]      a value
+    data#ID        NUMBER        body                     one part of a payload that is too large for its item
+    claim#NAME     -             holder, expires_ms       a lease
+    trash          ID            doomed, [staged]         `data#` partitions that are to be deleted
+
+A payload is compressed bytes: in `body`, or else in `part_count` parts in the partition `parts_at`. A log's
+generation is new each time the log is begun, so one small write erases a log of any length; its records are
+deleted afterwards. Whatever no head or value points to is listed in `trash`, so a kill strands nothing.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import zlib
+
+from .dynamodb_table import Item, Key, Table, delete, put, where
+from .text import encode
+
+TRASH = "trash"
+SORTED_BYTES = 480  # so much of a name fits in a sort key, at two bytes each, beside a hash
+STAGED = where("attribute_exists(staged)")
+
+
+class Missing(Exception):
+    """Something that an item points to is not there: it was erased while we read, or the table is damaged."""
+
+
+def sortable(name: bytes) -> str:
+    """The start of a name as text that DynamoDB accepts, and sorts as the bytes sort."""
+    return name[:SORTED_BYTES].decode("latin-1")
+
+
+def _unique(name: bytes) -> str:
+    if len(name) < SORTED_BYTES:
+        return sortable(name)
+    return sortable(name) + hashlib.sha256(name).hexdigest()[:32]
+
+
+def head_key(log: str) -> Key:
+    return "log#" + _unique(encode(log)), "-"
+
+
+def claim_key(name: str) -> Key:
+    return "claim#" + _unique(encode(name)), "-"
+
+
+def value_key(space: str, key: str) -> Key:
+    return "space#" + _unique(encode(space)), "k" + _unique(encode(key))  # a sort key may not be empty
+
+
+def data_key(id: str, number: int) -> Key:
+    return f"data#{id}", f"{number:012}"
+
+
+def key_of(value: Item) -> bytes:
+    """Undo `value_key`."""
+    return bytes(value.get("long_key") or value["sk"][1:].encode("latin-1"))
+
+
+def payload(table: Table, item: Item) -> bytes:
+    if "parts_at" in item:
+        parts = [part["body"] for part in table.query(data_key(item["parts_at"], 0)[0])]
+        if len(parts) != item["part_count"]:
+            raise Missing
+    else:
+        parts = [item.get("body", b"")]
+    try:
+        return zlib.decompress(b"".join(parts))
+    except (zlib.error, TypeError):
+        raise Missing from None
+
+
+def empty_trash(table: Table, entry: Item) -> None:
+    """Delete what one entry of `trash` lists, and then the entry. It can be cut off and done again."""
+    key = TRASH, entry["sk"]
+    # Staged parts belong to a commit that may still be on its way. Either it gets the entry first, and the
+    # parts are live, or we do, and it has to start over.
+    if "staged" in entry and not table.write(
+        put(key, {"doomed": entry["doomed"]}, where("attribute_exists(pk)"))
+    ):
+        return
+    for id in entry["doomed"].split():
+        _delete_data(table, id)
+    table.write(delete(key))
+
+
+def _delete_data(table: Table, id: str) -> None:
+    partition, keys = data_key(id, 0)[0], []
+    for item in table.query(partition, only="sk, parts_at"):
+        if "parts_at" in item:
+            _delete_data(table, item["parts_at"])
+        keys.append((partition, item["sk"]))
+    table.delete_all(keys)
