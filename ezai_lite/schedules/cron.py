@@ -12,7 +12,6 @@ from datetime import timezone as fixed_zone
 from typing import NamedTuple
 
 from ..core.errors import ConfigError
-from ..core.spelling import did_you_mean
 
 MAX_LENGTH = 1000
 _HORIZON_DAYS = 41 * 366  # 29 February can take 40 years to fall on a given weekday again
@@ -179,7 +178,23 @@ def _zone(timezone: str | tzinfo | None) -> tzinfo:
     try:
         return zoneinfo.ZoneInfo(name)
     except (KeyError, ValueError, OSError, ImportError, TypeError):  # a name is looked up as a path
-        known = zoneinfo.available_timezones()
-        remedy = did_you_mean(name, known) or "use an IANA name such as 'Europe/Paris'"
-        remedy = remedy if known else "this system has no zone database, so pip install tzdata"
+        remedy = _zone_remedy(name[:80], zoneinfo.available_timezones())
         raise ConfigError(f"no time zone {timezone!r:.80}; {remedy}") from None
+
+
+def _zone_remedy(name: str, known: set[str]) -> str:
+    """A zone is suggested only for a slip in its spelling: MST is not near PST, nor Dubai near Mumbai."""
+    from difflib import get_close_matches
+
+    if not known:
+        return "this system has no zone database, so pip install tzdata"
+    region, _, place = name.lower().replace(" ", "_").rpartition("/")
+    places = {
+        zone.lower().rpartition("/")[2]: zone
+        for zone in sorted(known, reverse=True)
+        if "/" in zone and zone.lower().startswith(region) and not zone.startswith("Etc/")
+    }
+    # Without a region, too many places are a letter or two apart.
+    if near := get_close_matches(place, places, 1, cutoff=0.83 if region else 1):
+        return f"did you mean {places[near[0]]!r}?"
+    return "use 'UTC' or the IANA name of a place, such as 'Europe/Paris', not an abbreviation or an offset"

@@ -9,12 +9,16 @@ from ..core.errors import ConfigError
 from ..core.ids import to_id
 from ..core.messages import Message
 from .cron import Cron
+from .delivery import Destination, check_destination
 
 
 class Schedule:
-    """`input`, `session_id` and `user_id` go to `agent.run`; `cron` and `timezone` are those of `Cron`."""
+    """`input`, `session_id` and `user_id` go to `agent.run`; `cron` and `timezone` are those of `Cron`.
 
-    __slots__ = ("_cron", "cron", "input", "name", "session_id", "timezone", "user_id")
+    `deliver` is told how each run ended. It is a URL that gets JSON with `text`, or a function of that dict.
+    """
+
+    __slots__ = ("_cron", "cron", "deliver", "input", "name", "session_id", "timezone", "user_id")
 
     def __init__(
         self,
@@ -25,6 +29,7 @@ class Schedule:
         timezone: str | tzinfo | None = None,
         session_id: str | None = None,
         user_id: str | None = None,
+        deliver: Destination | None = None,
     ) -> None:
         if not isinstance(name, str) or not name.strip():
             raise ConfigError(f"a schedule's name is {name!r:.80}; give some text")
@@ -35,6 +40,7 @@ class Schedule:
             self._cron = Cron(cron, timezone)
             self.session_id = to_id("session_id", session_id)
             self.user_id = to_id("user_id", user_id)
+            self.deliver = None if deliver is None else check_destination(deliver)
         except ConfigError as error:
             raise ConfigError(f"schedule {name!r}: {error}") from None
         self.name = name

@@ -7,6 +7,7 @@ processes, and a tick is marked there before its run starts, so it fires at most
 from __future__ import annotations
 
 import contextvars
+import os
 import signal
 import threading
 import time
@@ -18,6 +19,7 @@ from typing import TYPE_CHECKING
 from ..core.errors import ConfigError, EzaiError, RunConflict
 from ..core.ids import to_id
 from ..core.log import log
+from .delivery import report_of, send
 from .schedule import Schedule
 
 if TYPE_CHECKING:
@@ -36,7 +38,7 @@ class Scheduler:
 
     `on_result(schedule, outcome)` gets each run's Result or exception, on the run's thread. A tick noticed
     more than `grace_s` late is skipped. On stopping, runs get `drain_s` to finish and are then cancelled.
-    `clock` gives seconds since the epoch.
+    `clock` gives seconds since the epoch. `undelivered` counts the outcomes whose delivery was given up.
     """
 
     name = "schedules"
@@ -66,6 +68,8 @@ class Scheduler:
         for key, seconds, least in (("grace_s", grace_s, 1), ("drain_s", drain_s, 0)):
             if not isinstance(seconds, (int, float)) or not seconds >= least:
                 raise ConfigError(f"{key} is {seconds!r}; give a number of seconds, {least} or more")
+        self.undelivered = 0
+        self._counting = threading.Lock()
         self._on_result = on_result
         self._grace_s = grace_s
         self._drain_s = drain_s
@@ -82,8 +86,23 @@ class Scheduler:
         schedule = next((schedule for schedule in self.schedules if schedule.name == name), None)
         if schedule is None:
             raise ConfigError(f"no schedule {name!r}; there are: {', '.join(self._running) or 'none'}")
+        run_id = f"{_key(self.agent, schedule)}:now-{os.urandom(5).hex()}"  # as long as a tick's
         with self._alone(self.agent, schedule):
-            return self._run(self.agent, schedule, None, None)
+            return self._run(self.agent, schedule, run_id, None)
+
+    def deliver(self, result: Result) -> bool:
+        """Report a run that went on elsewhere, as after `agent.resume`, if one of these schedules began it.
+
+        It is logged, passed to `on_result` and sent to `deliver`, like a run that ended here. For any other
+        run nothing happens, and this is False.
+        """
+        if result.trigger != "schedule":
+            return False
+        for schedule in self.schedules:
+            if result.run_id.rpartition(":")[0] == _key(self.agent, schedule):
+                self._report(schedule, _outcome(result))
+                return True
+        return False
 
     def run(self, stop: threading.Event | None = None) -> None:
         """Fire ticks until `stop` is set or, on the main thread, SIGTERM or SIGINT comes.
@@ -169,9 +188,7 @@ class Scheduler:
         finally:
             running.release()
 
-    def _run(
-        self, agent: Agent, schedule: Schedule, run_id: str | None, cancel: threading.Event | None
-    ) -> Result:
+    def _run(self, agent: Agent, schedule: Schedule, run_id: str, cancel: threading.Event | None) -> Result:
         try:
             result = agent.run(
                 schedule.input,
@@ -182,12 +199,14 @@ class Scheduler:
                 cancel=cancel,
             )
         except Exception as error:
-            self._report(schedule, error)
+            self._report(schedule, error, cancel)
             raise
-        self._report(schedule, result)
+        self._report(schedule, result, cancel)
         return result
 
-    def _report(self, schedule: Schedule, outcome: Result | Exception) -> None:
+    def _report(
+        self, schedule: Schedule, outcome: Result | Exception, cancel: threading.Event | None = None
+    ) -> None:
         if isinstance(outcome, Exception):
             trace = None if isinstance(outcome, EzaiError) else outcome
             log.error("schedule %r failed: %s", schedule.name, outcome, exc_info=trace)
@@ -198,6 +217,26 @@ class Scheduler:
                 self._on_result(schedule, outcome)
             except Exception:
                 log.exception("on_result failed for schedule %r", schedule.name)
+        if schedule.deliver is None:
+            return
+        if isinstance(outcome, Exception):
+            result = outcome.result if isinstance(outcome, EzaiError) else None
+            report = report_of(schedule.name, self.agent.name, result, outcome)
+        else:
+            report = report_of(schedule.name, self.agent.name, outcome, None)
+        if problem := send(schedule.deliver, report, cancel):
+            log.error("schedule %r was not delivered: %s", schedule.name, problem)
+            with self._counting:
+                self.undelivered += 1
+
+
+def _outcome(result: Result) -> Result | Exception:
+    """What `agent.run` would have returned or raised."""
+    if result.status in ("done", "paused"):
+        return result
+    error = EzaiError(result.error or f"the run is {result.status}")
+    error.result = result
+    return error
 
 
 @contextmanager
