@@ -28,3 +28,4 @@ store: .ezai/agent.db
 #     transport: stdio
 #     command: ["npx", "-y", "@modelcontextprotocol/server-github"]
 #     env: {GITHUB_TOKEN: "${GITHUB_TOKEN}"}
+#   - .mcp.json                # or an editor's list of servers

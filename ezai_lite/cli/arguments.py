@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import argparse
 import os
+import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 from ..core.errors import ConfigError
 from ..core.version import __version__
 from ..models import PROVIDERS
 from ..store.runs import STATUSES
+from .positionals import assign
 
 FAILED, USAGE, PAUSED, INTERRUPTED = 1, 2, 3, 130
 
@@ -37,6 +39,20 @@ def program() -> str:
     return name if name == "eve" else "ezai"
 
 
+def command(args: argparse.Namespace, name: str, *words: str) -> str:
+    """A command on the same directory, ready to paste. A store's URL may hold a password, so is left out."""
+    flags = []
+    if store := vars(args).get("store"):
+        flags += ["--store", "URL" if "://" in store else store]
+    if name != "runs" and "store" in args:  # the flags that loaded it; those of `init` are in its files
+        for key in "model", "user", "cache_dir":
+            if value := vars(args).get(key):
+                flags += [f"--{key.replace('_', '-')}", value]
+        flags += [word for host in vars(args).get("allow_host", ()) for word in ("--allow-host", host)]
+    flags += [word for path in args.env_file for word in ("--env-file", path)]
+    return f"{program()} {shlex.join([name, args.directory.replace(os.sep, '/'), *words, *flags])}"
+
+
 def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"takes a whole number, not {text!r:.80}")
@@ -53,13 +69,15 @@ def _many(name: str, help: str, metavar: str) -> tuple[str, dict[str, Any]]:
     return _flag(name, help, metavar, action="append", default=[])
 
 
-_DIRECTORY = _flag("directory", "the agent's directory", "DIR")
+_DIRECTORY = _flag("directory", "the agent's directory (default: the current one)", "DIR", nargs="?")
+_ENV = _many("--env-file", "read variables from this file, in place of DIR/.env", "PATH")
 _STORE = _flag("--store", "a SQLite file or a PostgreSQL URL, in place of agent.yaml's", "PATH")
 _MODEL = _flag("--model", "a model such as openai:gpt-4o, in place of agent.yaml's", "MODEL")
 _USER = _flag("--user", "the user whose sessions, runs and memory these are", "ID")
 _JSON = _flag("--json", "print JSON")
 _LOADING = [
     _DIRECTORY,
+    _ENV,
     _MODEL,
     _STORE,
     _many("--allow-host", "a host that remote skills may come from; replaces the default list", "HOST"),
@@ -80,7 +98,11 @@ _LISTENING = [
     _flag("--port", "the port to listen on (default: http.yaml's, or 8080)", "PORT", type=_count),
 ]
 _COMMANDS = {
-    "init": ("scaffold:init", "start a new agent", [_DIRECTORY, _flag("--model", "its model", "MODEL")]),
+    "init": (
+        "scaffold:init",
+        "start a new agent",
+        [_DIRECTORY, _ENV, _flag("--model", "its model", "MODEL")],
+    ),
     "validate": (
         "reports:validate",
         "check an agent and show what it has",
@@ -95,6 +117,7 @@ _COMMANDS = {
                 "prompt", "what to ask; piped input is added to it, and - waits for it", "PROMPT", nargs="*"
             ),
             _flag("--session", "go on with this conversation", "ID"),
+            _flag("--continue", "go on with the last one that you had here", dest="go_on"),
             _many("--file", "attach an image, a PDF or a text file", "PATH"),
         ],
     ),
@@ -103,7 +126,7 @@ _COMMANDS = {
         "go on with a run that paused or stopped",
         [
             *_RUNNING,
-            _flag("run_id", "the run, or the start of its id", "RUN"),
+            _flag("run_id", "the run, or the start of its id", "RUN", nargs="?"),
             _many("--approve", "let this pending call run", "ID"),
             _many("--deny", "refuse this pending call", "ID"),
             _many("--retry", "run again a call that may have run already", "ID"),
@@ -116,9 +139,11 @@ _COMMANDS = {
         [
             _DIRECTORY,
             _flag("run_id", "a run, or the start of its id", "RUN", nargs="?"),
+            _ENV,
             _STORE,
             _USER,
             _JSON,
+            _flag("--all", "those of every agent that shares the store"),
             _flag("--session", "only this conversation's", "ID"),
             _flag("--status", f"only those that are {', '.join(STATUSES)}", "STATUS", choices=STATUSES),
             _flag("--limit", "how many to list (default: 20)", "N", type=_count, default=20),
@@ -157,7 +182,7 @@ _COMMANDS = {
 }
 
 
-def parse(argv: Sequence[str]) -> argparse.Namespace:
+def parse(argv: Sequence[str], warn: Callable[[str], None]) -> argparse.Namespace:
     top = _Parser(
         prog=program(),
         description="Run, serve and check agents that are written as directories.",
@@ -167,7 +192,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     commands = top.add_subparsers(title="commands", metavar="COMMAND")
     for name, (action, summary, flags) in _COMMANDS.items():
         parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        parser.set_defaults(action=action)
+        parser.set_defaults(action=action, command=name)
         for flag, options in flags:
             parser.add_argument(flag, **options)
         parser.add_argument("-v", "--verbose", action="store_true", help="show logs and each run's spans")
@@ -175,8 +200,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     name = next((word for word in words if not word.startswith("-")), "")
     if name in _COMMANDS:
         words.remove(name)
-        # By itself, since only then may a flag stand between the directory and the prompt.
-        return commands.choices[name].parse_intermixed_args(words)
+        return _parse_command(commands.choices[name], words, warn)
     if name:
         from ..core.spelling import suggest
 
@@ -184,3 +208,27 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     top.parse_args(words)
     top.print_help(sys.stderr)
     raise UsageError("give one of these commands")
+
+
+def _parse_command(
+    parser: argparse.ArgumentParser, words: list[str], warn: Callable[[str], None]
+) -> argparse.Namespace:
+    """By the command's own parser, since only then may a flag stand between the directory and the prompt."""
+    if _DIRECTORY not in _COMMANDS[parser.get_default("command")][2]:
+        return parser.parse_intermixed_args(words)
+    # What follows -- is kept from argparse, whose releases differ on it when flags and words are mixed.
+    end = words.index("--") if "--" in words else len(words)
+    args, unknown = parser.parse_known_intermixed_args(words[:end])
+    if unknown:
+        advice = "; if that is part of the prompt, put the prompt in quotes" * ("prompt" in args)
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}{advice}")
+    prompt = vars(args).get("prompt") or []
+    if prompt and not any(words[at : at + len(prompt)] == prompt for at in range(end)):
+        warn("a flag in the midst of the prompt was taken as a flag; put the prompt in quotes to send it")
+    given = [args.directory, *prompt, vars(args).get("run_id"), vars(args).get("server")]
+    rest = words[end + 1 :]
+    if prompt and rest and not any(word.startswith("-") for word in rest):  # it shields nothing: it is a dash
+        rest = words[end:]
+    if problem := assign(args, [word for word in [*given, *rest] if word is not None]):
+        parser.error(problem)
+    return args

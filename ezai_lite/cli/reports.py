@@ -13,15 +13,19 @@ from ..agent import Agent
 from ..core.errors import ConfigError
 from ..journal.result import Result
 from ..models import catalog
+from ..providers.interface import fallback_entries_of, name_of
 from ..tracing import format_spans
+from .approval import explain_pause
 from .arguments import FAILED
-from .directory import exists, find_run, opened, store_of, whose
+from .calls import describe
+from .directory import opened
+from .stored import Stored, stored
 from .terminal import Terminal, brief
-from .watching import as_json, describe, dollars, explain_pause, spend
+from .watching import as_json, dollars, spend
 
 
 def validate(args: Namespace, terminal: Terminal) -> int:
-    with opened(args, terminal, offline=args.offline, channels=True) as loaded:
+    with opened(args, terminal, offline=args.offline, channels=True, deliveries=True, strict=True) as loaded:
         agent = loaded.agent
         terminal.show(agent.name)
         for line in _inventory(agent, "the configured provider's default"):
@@ -46,9 +50,9 @@ def _row(label: str, values: list[str]) -> str:
 
 
 def _inventory(agent: Agent, no_model: str) -> Iterator[str]:
-    provider = getattr(agent.provider, "name", agent.provider)
+    provider = name_of(agent.provider)
     own = getattr(agent.model, "id", agent.model)
-    model = getattr(agent.provider, "fallback_entries", [own or ("default" if provider else no_model)])
+    model = fallback_entries_of(agent.provider) or [own or ("default" if provider else no_model)]
     yield _row("model", [f"{' or '.join(model)}{f' ({provider})' if provider else ''}"])
     yield _row("tools", [tool.name + " (needs approval)" * bool(tool.needs_approval) for tool in agent.tools])
     optional = {
@@ -67,36 +71,40 @@ def _inventory(agent: Agent, no_model: str) -> Iterator[str]:
 
 
 def runs(args: Namespace, terminal: Terminal) -> None:
-    with opened(args, terminal, offline=True) as loaded:
-        store = store_of(loaded)
+    with stored(args) as kept:
         if args.run_id is not None:
-            result = find_run(store, args)
-            if args.json:
-                terminal.show_json(as_json(result))
-                return
-            terminal.show("\n".join(_story(result)))
-            if result.pending:
-                explain_pause(result, store, args, terminal)
+            _show_run(kept, args, terminal)
             return
-        only = {"user_id": whose(args), "session_id": args.session, "limit": args.limit}
-        found = store.runs(args.status, **only) if exists(store) else []
+        only = {"status": args.status, "session_id": args.session}
+        found = kept.runs(args.limit, everyone=args.all, **only)
+        if not found and not args.all and kept.runs(1, everyone=True, **only):
+            # Renaming an agent, or its folder, makes its earlier runs another's.
+            terminal.note(f"There are runs under other names than {kept.agent!r}; --all lists them.")
     if args.json:
         terminal.show_json([as_json(result) for result in found])
     elif found:
-        rows = [
-            [
-                brief(r.run_id, 256),
-                _when(r),
-                r.status,
-                f"{r.usage.total:,}",
-                dollars(r.cost),
-                brief(r.input, 40),
-            ]
-            for r in found
-        ]
-        terminal.show_table([["RUN", "STARTED", "STATUS", "TOKENS", "COST", "INPUT"], *rows], right=(3, 4))
+        rows = [["RUN", "STARTED", "STATUS", "TOKENS", "COST", "AGENT", "INPUT"], *map(_run_row, found)]
+        if not args.all:
+            rows = [[*row[:5], row[6]] for row in rows]
+        terminal.show_table(rows, right=(3, 4))
     else:
-        terminal.note(f"No runs in {store!r}.")
+        terminal.note(f"No runs in {kept.store!r}.")
+
+
+def _run_row(result: Result) -> list[str]:
+    spent = [f"{result.usage.total:,}", dollars(result.cost)]
+    words = [brief(result.agent, 40), brief(result.input, 40)]
+    return [brief(result.run_id, 256), _when(result), result.status, *spent, *words]
+
+
+def _show_run(kept: Stored, args: Namespace, terminal: Terminal) -> None:
+    result = kept.find(args.run_id)
+    if args.json:
+        terminal.show_json(as_json(result))
+        return
+    terminal.show("\n".join(_story(result)))
+    if result.pending:
+        explain_pause(result, kept.store, args, terminal)
 
 
 def _when(result: Result) -> str:

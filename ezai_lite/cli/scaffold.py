@@ -9,8 +9,7 @@ from argparse import Namespace
 from ..core.errors import ConfigError
 from ..providers import resolve
 from ..providers.choice import VENDORS
-from .arguments import LIBRARY
-from .directory import command
+from .arguments import LIBRARY, command
 from .terminal import Terminal
 
 _NO_MODEL = "# model: openai:gpt-4o  # without one, the default of the provider whose key is set"
@@ -92,10 +91,11 @@ def init(args: Namespace, terminal: Terminal) -> None:
         with open(path, "x", encoding="utf-8") as file:
             file.write(text.replace("{library}", LIBRARY).replace("{model}", line))
         terminal.show(f"created {path}")
+    _keep_env_out_of_git(folder, terminal)
     if not model:
-        terminal.note(
-            f"\nNo provider is configured. Set one of {', '.join(key for _, key in VENDORS.values())}."
-        )
+        keys = ", ".join(key for _, key in VENDORS.values())
+        where = f"in the environment, or as a line NAME=value in {os.path.join(folder, '.env')}"
+        terminal.note(f"\nNo provider is configured. Set one of {keys}: {where}.")
     steps = {
         "ask once": command(args, "run", "What is the status of order A100?"),
         "chat": command(args, "run"),
@@ -104,6 +104,17 @@ def init(args: Namespace, terminal: Terminal) -> None:
     terminal.note(f"\nTry it{f' (on {model}; agent.yaml sets the model)' if model else ''}:")
     for what, words in steps.items():
         terminal.note(f"  {what + ':':<14}{words}")
+
+
+def _keep_env_out_of_git(folder: str, terminal: Terminal) -> None:
+    """A project may have a .gitignore already, so this one file is added to."""
+    path = os.path.join(folder, ".gitignore")
+    with open(path, "a+b") as file:
+        file.seek(0)
+        before = file.read()
+        if b".env" not in before.splitlines():
+            file.write(b".env\n" if before[-1:] in b"\n" else b"\n.env\n")
+            terminal.show(f"added .env to {path}" if before else f"created {path}")
 
 
 def _configured_model() -> str | None:

@@ -6,7 +6,6 @@ import os
 import threading
 from argparse import Namespace
 from contextlib import suppress
-from functools import partial
 
 from .. import channels
 from ..channels.channel import interruptible
@@ -16,16 +15,18 @@ from ..journal.result import Result
 from ..loader import Directory
 from ..loader.channels import TOKEN_VARIABLE, http_channel
 from ..schedules import Schedule, Scheduler
+from .approval import explain_pause
 from .arguments import FAILED, PAUSED, UsageError
+from .calls import show_call
 from .directory import load_with_flags, opened
 from .terminal import Terminal, brief
-from .watching import describe, explain_pause, spend
+from .watching import spend
 
 
 def schedules(args: Namespace, terminal: Terminal) -> int:
     if args.list and args.run is not None:
         raise UsageError("give --list or --run, not both")
-    with opened(args, terminal, offline=args.list) as loaded:
+    with opened(args, terminal, offline=args.list, deliveries=True) as loaded:
         names = [schedule.name for schedule in loaded.schedules]
         if args.run not in (None, *names):
             raise UsageError(f"no schedule {args.run!r}; {suggest(args.run, names)}")
@@ -47,16 +48,19 @@ def schedules(args: Namespace, terminal: Terminal) -> int:
             with suppress(KeyboardInterrupt):  # one that comes before the scheduler takes over the signals
                 terminal.note("Waiting for the next one. Ctrl-C stops.", "dim")
                 scheduler.run()
-    return 0
+    return FAILED if scheduler.undelivered else 0
 
 
 def _fire(scheduler: Scheduler, name: str) -> int:
     try:
-        return PAUSED if scheduler.fire(name).status == "paused" else 0
+        result = scheduler.fire(name)
     except RunConflict:
         raise
     except Exception:
         return FAILED  # it began, so the scheduler has logged why it failed
+    if scheduler.undelivered:
+        return FAILED
+    return PAUSED if result.status == "paused" else 0
 
 
 def _scheduler(loaded: Directory, args: Namespace, terminal: Terminal) -> Scheduler:
@@ -66,7 +70,7 @@ def _scheduler(loaded: Directory, args: Namespace, terminal: Terminal) -> Schedu
                 f"{schedule.name}: run {outcome.run_id} is {outcome.status}; {spend(outcome)}", "dim"
             )
             for item in outcome.pending:
-                terminal.note(describe(item), "yellow")
+                show_call(item, terminal)
             if outcome.pending:
                 explain_pause(outcome, loaded.agent.store, args, terminal)
             else:
@@ -75,13 +79,14 @@ def _scheduler(loaded: Directory, args: Namespace, terminal: Terminal) -> Schedu
     return Scheduler(loaded.agent, loaded.schedules, on_result=report)
 
 
-def serve(args: Namespace, terminal: Terminal) -> None:
-    with opened(args, terminal, channels=True) as loaded:
+def serve(args: Namespace, terminal: Terminal) -> int:
+    with opened(args, terminal, channels=True, deliveries=True) as loaded:
         loaded.agent.choose_model()  # a missing key should show now, not at the first request
         own = next((each for each in loaded.channels if isinstance(each, channels.HttpChannel)), None)
         served = [each for each in loaded.channels if each is not own]
+        scheduler = _scheduler(loaded, args, terminal)
         if loaded.schedules:
-            served.append(_scheduler(loaded, args, terminal))
+            served.append(scheduler)
         if own or not loaded.channels or (args.host, args.port) != (None, None):
             http = http_channel(own, host=args.host, port=args.port)
             served.append(http)
@@ -94,16 +99,21 @@ def serve(args: Namespace, terminal: Terminal) -> None:
         with suppress(KeyboardInterrupt):
             terminal.note(f"Starting {', '.join(each.name for each in served)}")
             channels.serve(loaded.agent, served)
+    return FAILED if scheduler.undelivered else 0
 
 
 def dev(args: Namespace, terminal: Terminal) -> None:
     from ..channels.dev import serve_dev
 
     token = os.environ.get(TOKEN_VARIABLE) or None
-    load = partial(load_with_flags, args, terminal)
+
+    def load() -> Directory:
+        args.env_files.reload()
+        return load_with_flags(args, terminal, channels=True)
+
     serve_dev(args.directory, load, host=args.host, port=args.port, token=token)
 
 
 def mcp(args: Namespace, terminal: Terminal) -> None:
-    with load_with_flags(args, terminal, channels=False).agent as agent, interruptible():
+    with load_with_flags(args, terminal).agent as agent, interruptible():
         channels.serve_stdio(agent, user_id=args.user)

@@ -13,19 +13,21 @@ from typing import Any, TextIO
 
 from ..core.log import log
 from ..tracing import plain
+from .wording import reword
 
-_STYLES = {"dim": "2", "red": "31", "yellow": "33"}
+_STYLES = {"dim": "2", "red": "31", "green": "32", "yellow": "33"}
 _LEVELS = ("debug", "info", "warning", "error")
 
 
 class Terminal:
     """It keeps the streams that it was made with, so that others' `print` can be sent elsewhere."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, wants_json: bool = False) -> None:
         self.out, self.err = sys.stdout, sys.stderr
         self.verbose = self.traces = False
-        self.watching = False  # whether a run's activity is on show, and with it its failed calls
+        self.is_watching = False
         self.way_on = ""  # the command that goes on with a run, for after the error that ended it
+        self._owes_json = wants_json
         self._mid_line = False
         self._lock = threading.RLock()
         for stream in self.out, self.err:
@@ -53,6 +55,12 @@ class Terminal:
 
     def show_json(self, value: Any) -> None:
         self.show(json.dumps(value, indent=2))  # in ASCII, so that `plain` takes nothing from it
+        self._owes_json = False
+
+    def show_json_error(self, problem: str) -> None:
+        """A program that asked for JSON gets some, even if the command failed before it had any."""
+        if self._owes_json:
+            self.show_json({"status": "failed", "error": problem})
 
     def show_table(self, rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> None:
         """`right` lists the columns of numbers."""
@@ -68,16 +76,38 @@ class Terminal:
                 self.end_line()
             print(_paint(plain(text), style, self.err), end=end, file=self.err, flush=True)
 
+    def warn(self, problem: str) -> None:
+        self.note(f"warning: {problem}", "yellow")
+
     def error(self, problem: object) -> None:
-        for line in str(problem).splitlines() or [type(problem).__name__]:
+        for line in reword(str(problem)).splitlines() or [type(problem).__name__]:
             self.note(f"error: {line}", "red")
+
+    def fail(self, problem: object) -> None:
+        """The error that ends the command."""
+        self.error(problem)
+        self.show_json_error(reword(str(problem)))
+
+    def suggest_next(self, command: str) -> None:
+        """Have this command offered at the very end, below any error."""
+        self.way_on = command
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """While a run's activity is on show, its failed calls are not logged as well."""
+        self.is_watching = True
+        try:
+            yield
+        finally:
+            self.is_watching = False
+            self.end_line()
 
     @contextmanager
     def listening(self, verbose: bool) -> Iterator[None]:
         """Show the library's log meanwhile: warnings, or as much as `-v` or the environment asks for."""
         level = "debug" if verbose else _variable("LOG") or "warning"
         if level not in _LEVELS:
-            self.note(f"warning: EZAI_LOG takes {', '.join(_LEVELS)}, not {level!r:.40}", "yellow")
+            self.warn(f"EZAI_LOG takes {', '.join(_LEVELS)}, not {level!r:.40}")
             level = "warning"
         self.verbose = level in ("debug", "info")
         self.traces = verbose or _variable("TRACE") not in ("", "0", "false", "no", "off")
@@ -101,13 +131,13 @@ class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if self.terminal.verbose:
             text = self.format(record)
-        elif self.terminal.watching and hasattr(record, "tool"):
+        elif self.terminal.is_watching and hasattr(record, "tool"):
             return
         else:
             cause = record.exc_info and record.exc_info[1]
             text = record.getMessage() + (f": {type(cause).__name__}: {brief(cause)}" if cause else "")
         style = {"WARNING": "yellow", "ERROR": "red"}.get(record.levelname, "dim")
-        self.terminal.note(f"{record.levelname.lower()}: {text}", style)
+        self.terminal.note(f"{record.levelname.lower()}: {reword(text)}", style)
 
 
 def _variable(name: str) -> str:
@@ -125,9 +155,3 @@ def brief(value: object, most: int = 160) -> str:
     """The start of a text on one line, so that it cannot pass for a line of ours."""
     text = " ".join(plain(str(value)[: 4 * most]).split())
     return text if len(text) <= most else text[: most - 3] + "..."
-
-
-def exact(value: Any) -> str:
-    """JSON that leaves nothing out: what would be invisible is spelled as an escape."""
-    text = json.dumps(value, indent=2, ensure_ascii=False)
-    return "".join(char if char.isprintable() or char == "\n" else json.dumps(char)[1:-1] for char in text)

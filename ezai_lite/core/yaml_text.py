@@ -27,12 +27,17 @@ class YamlSyntaxError(ConfigError):
 class Node(NamedTuple):
     """A `scalar`, whose `value` is text, a number, a bool or None and whose `text` is its spelling; a `list`
     of Nodes; or a `map`, whose `value` lists (key, value) pairs of Nodes, repeated keys included.
+
+    A scalar's `source` is how it was typed, quotes and all. If it has no quotes, `rest_of_line` is the start
+    of what follows it, such as a comment.
     """
 
     kind: str
     value: Any
     line: int
     text: str = ""
+    source: str = ""
+    rest_of_line: str = ""
 
 
 def parse_yaml(text: str, origin: str, first_line: int = 1) -> Node:
@@ -43,7 +48,7 @@ def parse_yaml(text: str, origin: str, first_line: int = 1) -> Node:
         raise ConfigError(f"{origin}: reading YAML needs PyYAML; run `pip install pyyaml`") from None
     if len(text) > MAX_YAML_CHARS:
         raise ConfigError(f"{origin}: over the limit of {MAX_YAML_CHARS:,} characters of YAML")
-    reader = _Reader(yaml.parse(text, yaml.SafeLoader), origin, first_line)
+    reader = _Reader(text, yaml.parse(text, yaml.SafeLoader), origin, first_line)
     # PyYAML's own messages quote the line, which may hold a key; hence `from None`.
     try:
         return reader.document()
@@ -84,7 +89,8 @@ def _typed(text: str) -> Any:
 
 
 class _Reader:
-    def __init__(self, events: Iterator[Any], origin: str, first_line: int) -> None:
+    def __init__(self, text: str, events: Iterator[Any], origin: str, first_line: int) -> None:
+        self.text = text
         self.events = events
         self.origin = origin
         self.first_line = self.line = first_line
@@ -120,8 +126,7 @@ class _Reader:
             )
         self.count(1 + len(getattr(event, "value", "")), depth)
         if kind == "ScalarEvent":
-            value = event.value if event.style or event.tag else _typed(event.value)
-            node, height = Node("scalar", value, line, event.value), 0
+            node, height = self.scalar(event, line), 0
         else:
             items, height = self.children(depth + 1)
             is_map = kind == "MappingStartEvent"
@@ -129,6 +134,12 @@ class _Reader:
         if event.anchor:
             self.anchors[event.anchor] = node, self.size - before, height
         return node, height
+
+    def scalar(self, event: Any, line: int) -> Node:
+        value = event.value if event.style or event.tag else _typed(event.value)
+        start, end = event.start_mark.index, event.end_mark.index
+        rest = "" if event.style else self.text[end : end + 80].partition("\n")[0]
+        return Node("scalar", value, line, event.value, self.text[start:end], rest)
 
     def children(self, depth: int) -> tuple[list[Node], int]:
         items, height = [], 0

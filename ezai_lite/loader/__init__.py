@@ -11,9 +11,12 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.errors import ConfigError
+from ..core.log import log
 from ..tools import Registry, Tool
 from .channels import read_channels
+from .env import load_env, load_own_env
 from .faults import Faults
+from .folder import root_of
 from .plan import Planner
 from .schedules import read_schedules
 
@@ -52,11 +55,13 @@ def load(
     store: Store | None = None,
     allowed_hosts: Iterable[str] | None = None,
     cache_dir: str | os.PathLike[str] | None = None,
+    env_file: bool | str | os.PathLike[str] = False,
 ) -> Agent:
     """The agent in `directory`. One ConfigError lists every fault, a line each.
 
     `tools` are there for agent.yaml to name. `provider`, `model` and `store` replace the top agent's.
-    `allowed_hosts` and `cache_dir` are for remote skills.
+    `allowed_hosts` and `cache_dir` are for remote skills. `env_file` is a file of variables to add to
+    `os.environ` first, or True for the directory's own `.env`; those that are set already win.
     """
     return load_directory(
         directory,
@@ -66,7 +71,9 @@ def load(
         store=store,
         allowed_hosts=allowed_hosts,
         cache_dir=cache_dir,
+        env_file=env_file,
         channels=False,
+        deliveries=False,
     ).agent
 
 
@@ -81,12 +88,18 @@ def load_directory(
     cache_dir: str | os.PathLike[str] | None = None,
     offline: bool = False,
     channels: bool = True,
+    deliveries: bool = True,
+    strict: bool = False,
+    env_file: bool | str | os.PathLike[str] = False,
 ) -> Directory:
     """`load`, with the schedules and, unless `channels` is false, the channels and the secrets they need.
 
-    With `offline`, nothing is fetched, no MCP server is started and no variable is required.
+    With `offline`, nothing is fetched, no MCP server is started and no variable is required. Without
+    `deliveries`, schedules lack their `deliver` URLs and need no variable for them. With `strict`, a setting
+    that cannot work is a fault, and not only a warning.
     """
-    faults = Faults(_root(directory), offline)
+    faults = Faults(root_of(directory), offline, strict)
+    _load_variables(env_file, faults.root)
     if allowed_hosts is not None and not isinstance(allowed_hosts, str):
         allowed_hosts = list(allowed_hosts)  # it is read once for each skill
     overrides = {"provider": provider, "model": model, "store": store}
@@ -94,12 +107,16 @@ def load_directory(
     with ExitStack() as opened:
         planner = Planner(faults, Registry(tools or ()), overrides, fetch_options, opened)
         plan = planner.read(faults.root)
-        schedules = read_schedules(plan.folder.folder("schedules")) if plan else []
-        served = read_channels(plan.folder.folder("channels"), plan.code) if plan and channels else []
+        schedules, served = [], []
         if plan:
+            schedules = read_schedules(plan.folder.folder("schedules"), plan.toolbox, deliveries=deliveries)
+            if channels:
+                served = read_channels(plan.folder.folder("channels"), plan.code)
             planner.check_prices(plan)
+            planner.warn_of_unused(plan)
         faults.check()
         assert plan is not None
+        planner.protect_sources(plan)
         if planner.tools and planner.used.isdisjoint(planner.tools):
             faults.warn("agent.yaml", f"'tools' lists none of the caller's: {list(planner.tools)!r:.200}")
         agent = planner.build(plan)
@@ -108,12 +125,10 @@ def load_directory(
     return Directory(faults.root, agent, schedules, served, faults.skipped, faults.unchecked, unlisted)
 
 
-def _root(directory: str | os.PathLike[str]) -> str:
-    if not isinstance(directory, (str, os.PathLike)):
-        raise ConfigError(f"load takes the path of an agent's directory, not {type(directory).__name__}")
-    path = os.path.expanduser(directory)
-    if os.path.isfile(path):
-        raise ConfigError(f"{path}: this is a file; give the directory that it is in")
-    if not os.path.isdir(path):
-        raise ConfigError(f"{path!r:.200}: no such directory")
-    return os.path.abspath(path)
+def _load_variables(env_file: bool | str | os.PathLike[str], root: str) -> None:
+    if env_file is True:
+        load_own_env(root, log.warning)
+    elif isinstance(env_file, (str, os.PathLike)):
+        load_env([os.path.expanduser(env_file)], log.warning)
+    elif env_file:
+        raise ConfigError(f"env_file takes True or a path, not {type(env_file).__name__}")

@@ -48,6 +48,11 @@ class Code:
                 self.faults.add(*self._explain(error, path))
         return modules
 
+    def files(self) -> set[str]:
+        """The paths of the agent's files that have been imported."""
+        own = [module for name, module in list(sys.modules.items()) if name.startswith(f"{self._package}.")]
+        return {module.__spec__.origin or "" for module in own if module.__spec__}
+
     def close(self) -> None:
         for name in list(sys.modules):
             if name.partition(".")[0] == self._package:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import os
 
+from ..core.errors import ConfigError
 from .faults import Faults
 
 YAML = (".yaml", ".yml")
@@ -23,6 +24,19 @@ class Folder:
             faults.add(path, f"cannot be read as a folder: {error.strerror}")
         else:
             self.names = [name for name in listed if name[0] not in ".~#" and name[-1] != "~"]
+
+    def settings(self) -> str | None:
+        """The path of its agent.yaml."""
+        return self.file("agent", YAML)
+
+    def instructions(self) -> str | None:
+        """The path of its instructions.md."""
+        return self.file("instructions", (".md", ".markdown"))
+
+    def subfolders(self) -> dict[str, str]:
+        """Each folder's path by its name. A leading `_` keeps one out; a broken link stays in."""
+        paths = {name: os.path.join(self.path, name) for name in self.names if name[0] != "_"}
+        return {name: path for name, path in paths.items() if os.path.isdir(path) or os.path.islink(path)}
 
     def file(self, stem: str, endings: tuple[str, ...]) -> str | None:
         """The path of the one file with this stem and any of these endings."""
@@ -66,3 +80,21 @@ class Folder:
 
 def stem(path: str) -> str:
     return os.path.splitext(os.path.basename(path))[0]
+
+
+def root_of(directory: str | os.PathLike[str]) -> str:
+    """The absolute path of the directory that a caller named."""
+    if not isinstance(directory, (str, os.PathLike)):
+        raise ConfigError(f"load takes the path of an agent's directory, not {type(directory).__name__}")
+    path = os.path.expanduser(directory)
+    if os.path.isfile(path):
+        raise ConfigError(f"{path}: this is a file; give the directory that it is in")
+    if not os.path.isdir(path):
+        raise ConfigError(f"{path!r:.200}: no such directory")
+    return os.path.abspath(path)
+
+
+def is_agent(path: str) -> bool:
+    """Whether a folder has one of the two files that make it an agent."""
+    folder = Folder(path, Faults(path, offline=True))
+    return bool(folder.settings() or folder.instructions())

@@ -1,15 +1,16 @@
 """A YAML file checked against a form, keeping the line of every value.
 
-A form is `str`, `int`, `float`, `bool` or `object` (anything); a tuple of words to choose from; `[form]` for
-a list; a dict of keys to forms, where the key `str` stands for any; an `Either`; or an `Expanded`. What does
-not fit is reported and left out. No message holds a variable's value, nor text given in place of a map.
+A form is `str`, `Prose`, `int`, `float`, `bool` or `object` (anything); a tuple of words to choose from;
+`[form]` for a list; a dict of keys to forms, where the key `str` stands for any; an `Either`, `Depending` or
+`Expanded`; or `Pasted`. What does not fit is reported and left out. No message holds a variable's value, nor
+text given in place of a map.
 """
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from ..core.spelling import suggest
 from ..core.text_file import read_text
 from ..core.yaml_text import Node, YamlSyntaxError, parse_yaml
 from .faults import Faults
+from .slips import check_text
 
 _VARIABLE = re.compile(r"\$(?:\$|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(?::-([^{}]*))?\}|(\{))", re.ASCII)
 _BARE_CRON = re.compile(r"^[ -]*cron: +[*@].*", re.MULTILINE)
@@ -31,11 +33,30 @@ class Either:
         self.forms = forms
 
 
-class Expanded:
-    """`form`, with environment variables filled in."""
+class Depending:
+    """The form that `choose(node)` gives."""
 
-    def __init__(self, form: Any) -> None:
+    def __init__(self, choose: Callable[[Node], Any]) -> None:
+        self.choose = choose
+
+
+class Expanded:
+    """`form`, with environment variables filled in. If `optional`, one that is not set is no fault."""
+
+    def __init__(self, form: Any, *, optional: bool = False) -> None:
         self.form = form
+        self.optional = optional
+
+
+class Prose:
+    """As a form: free text, as opposed to the `str` of a name, a path or an id."""
+
+
+class Pasted:
+    """As a form: another program's settings, for their own reader. Its `data` has each scalar as text."""
+
+    def __init__(self, node: Node) -> None:
+        self.data = _as_text(node)
 
 
 class Advice(str):
@@ -61,8 +82,10 @@ class Entry(NamedTuple):
         return list(self.value[key].value) if key in self.value else []
 
 
-def read_form(path: str, form: Any, faults: Faults, ignore: Collection[str] = ()) -> Entry:
-    """The file's content, without the top keys in `ignore`. One that cannot be read is an empty map."""
+def read_form(
+    path: str, form: Any, faults: Faults, ignore: Collection[str] = (), only: Collection[str] | None = None
+) -> Entry:
+    """The file's content, or an empty map if it cannot be read. `ignore` and `only` name its top keys."""
     with faults.at():
         text = read_text(path, path).replace("\xa0", " ")  # as pasted from a web page
         try:
@@ -76,8 +99,10 @@ def read_form(path: str, form: Any, faults: Faults, ignore: Collection[str] = ()
             raise
         if node.kind == "map" or node.value is None:
             pairs = [pair for pair in node.value or () if pair[0].text not in ignore]
+            if only is not None:
+                pairs = [pair for pair in pairs if pair[0].text in only]
             node = Node("map", pairs, node.line)
-        if entry := _Reader(path, faults).entry(node, form, "this file", expand=False):
+        if entry := _Reader(path, faults).entry(node, form, "this file", None):
             return entry
     return Entry({}, path, whole=False)
 
@@ -87,33 +112,41 @@ class _Reader:
         self.path = path
         self.faults = faults
 
-    def entry(self, node: Node, form: Any, key: str, expand: bool) -> Entry | None:
+    def entry(self, node: Node, form: Any, key: str, within: Expanded | None) -> Entry | None:
         where = f"{self.path}:{node.line}"
+        if isinstance(form, Depending):
+            form = form.choose(node)
         if isinstance(form, Expanded):
-            form, expand = form.form, True
+            form, within = form.form, form
         if isinstance(form, Either):
             form = form.forms.get(node.kind, next(iter(form.forms.values())))
+        if form is Pasted:
+            return Entry(Pasted(node), where)
         if form is object:
             if node.kind == "scalar":
                 return Entry(node.value, where)
             form = [object] if node.kind == "list" else {str: object}
         if isinstance(form, list):
             given = node.value if node.kind == "list" else [] if node.value is None else [node]
-            items = [self.entry(item, form[0], f"an entry of {key}", expand) for item in given]
+            items = [self.entry(item, form[0], f"an entry of {key}", within) for item in given]
             return Entry([item for item in items if item], where, all(item and item.whole for item in items))
         if isinstance(form, dict) and node.kind == "map":
-            return self.pairs(node, form, expand)
+            return self.pairs(node, form, within)
         if isinstance(form, dict):
             self.faults.add(where, f"{key} takes lines of 'key: value', not {_KINDS[node.kind]}")
         elif node.kind != "scalar":
-            self.faults.add(where, f"{key} takes {_WORDS.get(form, 'one word')}, not {_KINDS[node.kind]}")
-        elif (text := self.expanded(node.text, where) if expand else node.text) is not None:
+            wanted = "text" if form is Prose else _WORDS.get(form, "one word")
+            self.faults.add(where, f"{key} takes {wanted}, not {_KINDS[node.kind]}")
+        elif within is None:
+            return self.scalar(node, node.text, form, key)
+        elif (text := expand(node.text, where, self.faults, optional=within.optional)) is not None:
             return self.scalar(node, text, form, key)
         return None
 
     def scalar(self, node: Node, text: str, form: Any, key: str) -> Entry | None:
         where, word = f"{self.path}:{node.line}", text.strip().lower()
-        if form is str:
+        if form in (str, Prose):
+            check_text(node, key, where, self.faults, prose=form is Prose)
             return Entry(text, where)
         if isinstance(form, tuple):
             if word in form or node.value is None:  # the first word is the default
@@ -132,7 +165,7 @@ class _Reader:
         self.faults.add(where, f"{key} takes {_WORDS[form]}, not {node.text!r:.80}")
         return None
 
-    def pairs(self, node: Node, form: dict[Any, Any], expand: bool) -> Entry:
+    def pairs(self, node: Node, form: dict[Any, Any], within: Expanded | None) -> Entry:
         entries, whole = {}, True
         lines: dict[str, int] = {}
         for key, value in node.value:
@@ -144,38 +177,48 @@ class _Reader:
                 known = [known for known in form if not isinstance(form[known], Advice)]
                 self.faults.add(where, f"unknown key {name!r:.80}; {inner or suggest(name, known)}")
             elif value.value is None and str not in form and not isinstance(inner, list):
-                continue  # a key with nothing after it; but an empty list of tools must not mean all of them
+                # A key with nothing after it; but an empty list of tools must not mean all of them.
+                check_text(value, name, where, self.faults, prose=inner is Prose)
+                continue
             else:
-                entry = self.entry(value, inner, name[:80], expand)
+                entry = self.entry(value, inner, name[:80], within)
             lines.setdefault(name, key.line)
             if entry:
                 entries[name] = entry._replace(where=where)
             whole = whole and entry is not None and entry.whole
         return Entry(entries, f"{self.path}:{node.line}", whole)
 
-    def expanded(self, text: str, where: str) -> str | None:
-        complete = True
 
-        def fill(match: re.Match[str]) -> str:
-            nonlocal complete
-            name, default = match[1] or match[2], match[3]
-            if match[0] == "$$":
-                return "$"
-            if name and default is not None:
-                return os.environ.get(name) or default
-            if name and name in os.environ:
-                return os.environ[name]
-            complete = False
-            if not name:
-                self.faults.add(where, "write a variable as ${NAME} or ${NAME:-default}, and a $ as $$")
-            elif self.faults.offline:
-                self.faults.postpone(where, f"the variable {name} is not set")
-            else:
-                self.faults.add(where, f"the variable {name} is not set; set it, or write $$ for a plain $")
-            return ""
+def _as_text(node: Node) -> Any:
+    if node.kind == "map":
+        return {key.text: _as_text(value) for key, value in node.value}
+    if node.kind == "list":
+        return [_as_text(item) for item in node.value]
+    return None if node.value is None else node.text
 
-        filled = _VARIABLE.sub(fill, text)
-        return filled if complete else None
+
+def expand(text: str, where: str, faults: Faults, *, optional: bool = False) -> str | None:
+    """`text` with its variables filled in, or None if one is not set."""
+    complete = True
+
+    def fill(match: re.Match[str]) -> str:
+        nonlocal complete
+        name, default = match[1] or match[2], match[3]
+        if match[0] == "$$":
+            return "$"
+        if name and default is not None:
+            return os.environ.get(name) or default
+        if name and name in os.environ:
+            return os.environ[name]
+        complete = False
+        if name:
+            faults.unset(where, name, optional=optional, remedy="set it, or write $$ for a plain $")
+        else:
+            faults.add(where, "write a variable as ${NAME} or ${NAME:-default}, and a $ as $$")
+        return ""
+
+    filled = _VARIABLE.sub(fill, text)
+    return filled if complete else None
 
 
 def lacks(entry: Entry, keys: str, faults: Faults) -> bool:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from ..context.builder import SKIPPABLE
+from ..core.yaml_text import Node
 from ..models import PROVIDERS
 from ..runtime.teams import MODES
-from .forms import Advice, Either, Expanded
+from .forms import Advice, Depending, Either, Expanded, Pasted, Prose
 
 SETTINGS = {
     "temperature": float,
@@ -34,14 +35,24 @@ _PROVIDER = {
     "timeout_s": float,
     "max_retries": int,
 }
+_OAUTH = {
+    **dict.fromkeys(["client_id", "client_secret", "issuer", "client_metadata_url"], str),
+    "scopes": [str],
+    "grant": ("authorization_code", "client_credentials"),
+    "callback_port": int,
+}
 _SERVER = {
     "name": str,
-    "transport": ("stdio", "http"),
-    "command": Either(scalar=str, list=[str]),
-    "env": {str: str},
+    "transport": ("stdio", "http", "sse"),
+    "command": Either(scalar=Prose, list=[Prose]),
+    "env": {str: Prose},
     "cwd": str,
     "url": str,
-    "headers": {str: str},
+    "headers": {str: Prose},
+    "oauth": Either(map=_OAUTH, scalar=bool),
+    "token": str,
+    "optional": bool,
+    "search": bool,
     "tools": [str],
     "needs_approval": Either(scalar=bool, list=[str]),
     "timeout_s": float,
@@ -49,12 +60,43 @@ _SERVER = {
     "protocol": str,
     "args": Advice("put the arguments in 'command', after the program"),
 }
-_READY = {"max_chars": int, "blocklist": [str], "redact": Either(scalar=bool, list=[str])}
+_SERVER_LIST = {"file": str, "optional": bool, "search": bool, "needs_approval": bool}
+_WORKSPACE = {
+    "path": str,
+    **dict.fromkeys(["read_only", "shell", "network", "scripts"], bool),
+    **{key: [str] for key in ("closed", "protected", "allow_paths", "allow_commands", "readable")},
+    "sandbox": Either(scalar=bool, list=[str]),
+    "env": {str: Prose},
+    "timeout_s": float,
+}
+
+
+def _server_form(node: Node) -> Any:
+    """An entry of `mcp` is the path of a server list, such a list pasted in, or one server."""
+    if node.kind != "map":
+        return Expanded(str)
+    values = {key.text: value for key, value in node.value}
+    only_maps = values and all(value.kind == "map" for value in values.values())
+    if only_maps or "mcpServers" in values or "servers" in values:
+        return Pasted
+    if "file" in values:
+        return Expanded(_SERVER_LIST)
+    return Expanded(_SERVER, optional="optional" in values and values["optional"].value is True)
+
+
+def _redact_form(node: Node) -> Any:
+    """`true`, `false`, a list of patterns, or the capitals of a ready one without the brackets."""
+    is_ready = node.text.isupper() and not isinstance(node.value, bool)
+    return [Prose] if node.kind != "scalar" or is_ready else bool
+
+
+_READY = {"max_chars": int, "blocklist": [Prose], "redact": Depending(_redact_form)}
 _GUARDRAILS = [Either(scalar=str, map=_READY)]
 
 AGENT: dict[str, Any] = {
-    "name": str,
-    "description": str,
+    "name": Prose,
+    "description": Prose,
+    "instructions": str,
     "model": Expanded(Either(scalar=str, list=[str], map=_MODEL)),
     "provider": Expanded(Either(scalar=PROVIDERS, map=_PROVIDER)),
     **SETTINGS,
@@ -64,12 +106,13 @@ AGENT: dict[str, Any] = {
     "max_result_chars": int,
     "around_tool": str,
     "subagents": Either(map={str: MODES}, list=[str], scalar=[str]),
-    "skills": [Either(scalar=str, map={"source": str, "ref": str, "sha256": str})],
-    "mcp": [Expanded(_SERVER)],
+    "skills": [Either(scalar=str, map={"source": str, "ref": str, "sha256": str, "folder": bool})],
+    "workspace": Expanded(Either(scalar=str, map=_WORKSPACE)),
+    "mcp": [Depending(_server_form)],
     "limits": _LIMITS,
     "store": Expanded(str),
     "compaction": Either(
-        scalar=bool, map={"at_tokens": int, "at_share": float, "keep_messages": int, "prompt": str}
+        scalar=bool, map={"at_tokens": int, "at_share": float, "keep_messages": int, "prompt": Prose}
     ),
     "skip": {str: [SKIPPABLE]},
     "guardrails": _GUARDRAILS,
@@ -78,14 +121,24 @@ AGENT: dict[str, Any] = {
     "hooks": [str],
     **dict.fromkeys(_LIMITS, Advice("indent it under 'limits'")),
     **dict.fromkeys(["api_key", "base_url"], Advice("indent it under 'provider', beside its 'name'")),
-    **dict.fromkeys(["instructions", "prompt", "system_prompt"], Advice("put the text in instructions.md")),
+    **dict.fromkeys(["prompt", "system_prompt"], Advice("put the text in instructions.md")),
     **dict.fromkeys(["schedules", "channels"], Advice("each is a file in the folder of that name")),
     "memory": Advice("sessions and user memory live in a store; write 'store: agent.db'"),
     "handoffs": Advice("did you mean 'subagents'?"),
     "mcp_servers": Advice("did you mean 'mcp'?"),
+    **dict.fromkeys(
+        ["shell", "sandbox", "scripts"], Advice("indent it under 'workspace', beside its 'path'")
+    ),
+    "mcpServers": Advice("indent it under 'mcp'"),
+    "env": Advice("variables go in a file named .env, beside this one"),
 }
 
-SCHEDULES = [dict.fromkeys(["name", "cron", "input", "timezone", "session_id", "user_id"], str)]
+SCHEDULES = [
+    {
+        **dict.fromkeys(["name", "input", "session_id"], Prose),
+        **dict.fromkeys(["cron", "timezone", "user_id", "deliver"], str),
+    }
+]
 
 HTTP = Expanded(
     {"host": str, "port": int, "token": str, "max_body_bytes": int, "max_runs": int, "allowed_hosts": [str]}

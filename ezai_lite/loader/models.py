@@ -9,6 +9,7 @@ from ..core.spelling import did_you_mean
 from ..models import Model
 from ..models.index import split
 from ..providers.choice import VENDORS, priced
+from ..providers.interface import fallback_entries_of, name_of
 from .faults import Faults
 from .forms import Entry, lacks
 
@@ -39,7 +40,7 @@ def model_and_provider(config: Entry, faults: Faults) -> tuple[Any, Any]:
     if not split(id)[1]:
         faults.add(model.where, "model is empty; write 'provider:id', or leave the key out")
         return None, made
-    named, prefix = getattr(made, "name", made), vendor_of(id)
+    named, prefix = name_of(made), vendor_of(id)
     head, colon, _ = id.partition(":")
     if colon and not (named or prefix) and (advice := did_you_mean(head, VENDORS)):
         faults.warn(model.where, f"{head!r} is not a provider; {advice}")
@@ -78,9 +79,9 @@ def _provider(entry: Entry, faults: Faults) -> Any:
 
 def lack_of_price(model: Any, provider: Any) -> str:
     """Why `max_usd` could not be kept with this model. A caller's own provider is not judged."""
-    if entries := getattr(provider, "fallback_entries", None):
+    if entries := fallback_entries_of(provider):
         return next(filter(None, (lack_of_price(entry, None) for entry in entries)), "")
-    vendor = getattr(provider, "name", provider) or ""
+    vendor = name_of(provider)
     if not isinstance(model, (str, Model)) or (provider is not None and vendor not in VENDORS):
         return ""
     if isinstance(model, str):

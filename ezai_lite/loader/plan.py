@@ -9,22 +9,28 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..agent import Agent
 from ..core.ids import to_id
-from ..core.spelling import suggest
+from ..core.spelling import did_you_mean, suggest
 from ..core.text_file import read_text
 from ..providers.choice import VENDORS, inherits
+from ..providers.interface import fallback_entries_of, is_provider, name_of
 from ..runtime.teams import MAX_DEPTH, MODES, Handoff
 from ..skills import Skill, load_skills
 from ..tools import Tool
-from . import keys, translate
+from . import keys, translate, workspaces
 from .code import Code
 from .faults import Faults
 from .folder import YAML, Folder
 from .forms import Entry, lacks, read_form
 from .models import lack_of_price, model_and_provider, vendor_of
+from .servers import Servers
+from .settings import check_settings, check_tool_choice
+from .stores import store_of
+from .strays import prompt_files, report_strays
 from .toolbox import Toolbox
 
 if TYPE_CHECKING:
-    from ..mcp import Http, Stdio
+    from ..store.store import Store
+    from ..tools import Workspace
 
 MAX_AGENTS = 500
 
@@ -32,9 +38,11 @@ MAX_AGENTS = 500
 class Plan(NamedTuple):
     folder: Folder
     config: Entry
+    prompt: str | None  # the path of its instructions
     code: Code
+    toolbox: Toolbox
     keywords: dict[str, Any]
-    servers: list[Stdio | Http]
+    servers: Servers
     subagents: list[tuple[Plan, str]]
 
 
@@ -55,6 +63,8 @@ class Planner:
         self.fetch_options = fetch_options
         self.opened = opened
         self.count = 0
+        self.store: Store | None = None  # the top agent's
+        self.workspaces: list[Workspace] = []
         self.defined: set[str] = set()  # the names of the tools in any tools/
         self.used: set[str] = set()  # and of those that any agent has
 
@@ -62,65 +72,91 @@ class Planner:
         """`above` holds the real paths of the agents that this one is under."""
         self.count += 1
         folder, real = Folder(path, self.faults), os.path.realpath(path)
-        settings, prompt = folder.file("agent", YAML), folder.file("instructions", (".md", ".markdown"))
+        settings = folder.settings()
         if real in above:
             self.faults.add(path, "a cycle: this leads back to an agent above it; remove the link")
         elif len(above) > MAX_DEPTH or self.count > MAX_AGENTS:
             self.faults.add(path, f"over the limit of {MAX_AGENTS} agents, nested {MAX_DEPTH} deep")
-        elif not (settings or prompt):
-            self.faults.add(path, "no agent.yaml or instructions.md here; an agent needs one of them")
+        elif not (settings or folder.instructions()):
+            problem = "no agent.yaml or instructions.md here; an agent needs one of them"
+            for name in prompt_files(folder)[:1]:
+                problem += f". To use {name}, write 'instructions: {name}' in agent.yaml"
+            self.faults.add(path, problem)
         else:
             ignore = () if above else self.overrides
             config = read_form(settings, keys.AGENT, self.faults, ignore) if settings else Entry({}, path)
-            return self._plan(folder, config, prompt, (*above, real), parent)
+            return self._plan(folder, config, (*above, real), parent)
         return None
 
-    def _plan(
-        self, folder: Folder, config: Entry, prompt: str | None, line: tuple[str, ...], parent: Toolbox | None
-    ) -> Plan:
+    def _plan(self, folder: Folder, config: Entry, line: tuple[str, ...], parent: Toolbox | None) -> Plan:
         code = Code(folder.path, self.faults)
         self.opened.callback(code.close)
         toolbox = Toolbox(code, folder.folder("tools"), self.tools, parent)
-        keywords = {"name": os.path.basename(folder.path), **translate.keywords(config, toolbox)}
-        self.defined.update(toolbox.own)
-        self.used.update(tool.name for tool in keywords["tools"])
-        with self.faults.at(config.value.get("name", config).where):
-            to_id("name", keywords["name"])
-        with self.faults.at():
-            keywords["instructions"] = prompt and read_text(prompt, prompt).strip()
-        keywords.update(skills=self._skills(folder, config), resources=[code])
-        self._choose_model(config, keywords, top=parent is None)
+        keywords: dict[str, Any] = {"name": os.path.basename(folder.path), "resources": [code]}
         if parent is None:
             self._choose_store(folder, config, keywords)
         else:
             self._warn_of_top_only(folder, config)
-        servers = translate.servers(config, folder.path, self.faults)
-        return Plan(folder, config, code, keywords, servers, self._subagents(folder, config, line, toolbox))
+        workspace = workspaces.read_workspace(
+            config, folder.path, getattr(self.store, "path", None), self.faults
+        )
+        keywords.update(translate.keywords(config, toolbox, workspace.tools if workspace else []))
+        self.defined.update(toolbox.own)
+        self.used.update(tool.name for tool in keywords["tools"])
+        with self.faults.at(config.value.get("name", config).where):
+            to_id("name", keywords["name"])
+        check_settings(config, self.faults)
+        prompt = self._prompt_file(folder, config)
+        with self.faults.at():
+            keywords["instructions"] = prompt and read_text(prompt, prompt).strip()
+        keywords["skills"] = self._skills(folder, config)
+        if workspace:
+            self.workspaces.append(workspace)
+            if workspaces.runs_scripts(config):
+                keywords["skills"] = load_skills(keywords["skills"], scripts=workspace)
+        self._choose_model(config, keywords, top=parent is None)
+        servers = Servers(config, folder.path, self.faults, toolbox)
+        subagents = self._subagents(folder, config, line, toolbox)
+        return Plan(folder, config, prompt, code, toolbox, keywords, servers, subagents)
+
+    def _prompt_file(self, folder: Folder, config: Entry) -> str | None:
+        entry = config.value.get("instructions")
+        if entry is None:
+            return folder.instructions()
+        name = entry.value.strip()
+        spellings = {each.lower(): each for each in folder.names}
+        for each in name, spellings.get(name.lower(), name):
+            if os.path.isfile(path := os.path.join(folder.path, os.path.expanduser(each))):
+                return path
+        advice = "instructions takes a file's path, and the text itself goes in instructions.md"
+        advice = did_you_mean(name, folder.names) or advice
+        self.faults.add(entry.where, f"there is no file {name!r:.80}; {advice}")
+        return None
 
     def _choose_model(self, config: Entry, keywords: dict[str, Any], top: bool) -> None:
         model, provider = model_and_provider(config, self.faults)
-        if hasattr(provider, "close"):
+        if is_provider(provider):  # it was made here
             keywords["resources"].append(provider)
-        named, given = getattr(provider, "name", provider), self.overrides.get("provider")
+        named, given = name_of(provider), self.overrides.get("provider")
         if top:
             model = self.overrides.get("model", model)
             if "model" in self.overrides and vendor_of(model) not in ("", named):
                 provider = None
             provider = given or provider
-        elif hasattr(given, "complete") and not hasattr(given, "fallback_entries"):
+        elif is_provider(given) and not fallback_entries_of(given):
             # A stand-in answers for every agent, so that no test reaches a vendor by way of a subagent.
-            vendor = getattr(given, "name", "")
+            vendor = name_of(given)
             if vendor not in VENDORS or provider == vendor:
                 provider = given if model else None
         keywords.update(model=model, provider=provider)
 
     def _choose_store(self, folder: Folder, config: Entry, keywords: dict[str, Any]) -> None:
         keywords["store"] = self.overrides.get("store")
-        if entry := config.value.get("store"):
-            with self.faults.at(entry.where):
-                keywords["store"] = store = translate.open_store(entry.value, folder.path)
-                keywords["resources"].append(store)
-                self.opened.callback(store.close)
+        if (store := store_of(config, folder.path, self.faults)) is not None:
+            keywords["store"] = store
+            keywords["resources"].append(store)
+            self.opened.callback(store.close)
+        self.store = keywords["store"]
 
     def _warn_of_top_only(self, folder: Folder, config: Entry) -> None:
         if store := config.value.get("store"):
@@ -158,8 +194,7 @@ class Planner:
         self, folder: Folder, config: Entry, line: tuple[str, ...], toolbox: Toolbox
     ) -> list[tuple[Plan, str]]:
         home = folder.folder("subagents")
-        paths = {name: os.path.join(home.path, name) for name in home.names if name[0] != "_"}
-        paths = {name: path for name, path in paths.items() if os.path.isdir(path) or os.path.islink(path)}
+        paths = home.subfolders()
         for path in home.files((*YAML, ".md")):
             if os.path.basename(path).lower() != "readme.md":
                 self.faults.add(
@@ -189,16 +224,49 @@ class Planner:
         for subagent, _ in plan.subagents:
             self.check_prices(subagent, (model, provider), budget)
 
+    def warn_of_unused(self, plan: Plan) -> None:
+        """Call it last, when all that refers to the agent's files has been read."""
+        plan.toolbox.warn_if_unused()
+        used = {os.path.realpath(path) for path in [plan.prompt, *plan.servers.files] if path}
+        report_strays(plan.folder, plan.config, plan.code, used, given_tools=bool(self.tools))
+        for subagent, _ in plan.subagents:
+            self.warn_of_unused(subagent)
+
+    def protect_sources(self, plan: Plan) -> None:
+        """No agent's workspace may change the files of any agent in the tree."""
+        if not self.workspaces:
+            return
+        skills = [entry.value for entry in plan.config.items("skills") if isinstance(entry.value, str)]
+        named = filter(None, [plan.prompt, *plan.servers.files, *skills])
+        paths = sorted(set(workspaces.sources(plan.folder.path, plan.code, named)))
+        for workspace in self.workspaces:
+            workspaces.protect(workspace, paths)
+        for subagent, _ in plan.subagents:
+            self.protect_sources(subagent)
+
     def build(self, plan: Plan) -> Agent:
         keywords = plan.keywords
         handoffs = [Handoff(self.build(subagent), mode) for subagent, mode in plan.subagents]
         with self.faults.at(plan.config.value.get("mcp", plan.config).where):
-            if plan.servers and not self.faults.offline:
-                from ..mcp import connect_all
-
-                connection = self.opened.enter_context(connect_all(plan.servers))
-                keywords["tools"] += connection.tools
-                keywords["resources"].append(connection)
+            if not self.faults.offline:
+                self._connect(plan.servers, keywords)
             agent = Agent(**keywords, handoffs=handoffs)
+            check_tool_choice(plan.config, agent, self.faults)
         self.faults.check()
         return agent
+
+    def _connect(self, servers: Servers, keywords: dict[str, Any]) -> None:
+        def tools_of(group: list[Any]) -> list[Tool]:
+            if not group:
+                return []
+            from ..mcp import connect_all
+
+            connection = self.opened.enter_context(connect_all(group))
+            keywords["resources"].append(connection)
+            return connection.tools
+
+        keywords["tools"] += tools_of([each for each in servers.usable if each.name not in servers.searched])
+        if hidden := tools_of([each for each in servers.usable if each.name in servers.searched]):
+            from ..tools import ToolSearch
+
+            keywords["tools"].append(ToolSearch(hidden))

@@ -43,20 +43,24 @@ class Toolbox:
                             self.faults.add(path, f"{home} has a tool {made.name!r} too; rename one")
         return {name: made for name, (_, made, _) in found.items()}
 
-    def choose(self, config: Entry) -> list[Tool]:
-        """The tools that `tools` lists, or without it the agent's own.
+    def choose(self, config: Entry, brought: list[Tool]) -> list[Tool]:
+        """The tools that `tools` lists, or else the agent's own; and those that its workspace `brought`.
 
         A parent's `needs_approval` holds here too, or a handoff would be a way around it.
         """
         known = {**self.known, **self.given}
         listed = _names(config.items("tools")) if "tools" in config.value else dict.fromkeys(self.own, "")
         chosen = {name: as_tool(known[name]) for name in listed if name in known}
+        for tool in brought:
+            if chosen.setdefault(tool.name, tool) is not tool:
+                problem = f"the workspace has a tool {tool.name!r}, and so has the agent; rename the agent's"
+                self.faults.add(config.value["workspace"].where, problem)
         for name, where in listed.items():
             if name not in chosen:
                 self._missing(name, where, f"no tool {name!r:.80}", known)
         for name, where in _names(config.items("needs_approval")).items():
             self.need_approval.add(name)
-            if name not in listed:
+            if name not in listed and name not in chosen:
                 mcp = " (an MCP tool goes in its server's own needs_approval)" * ("mcp" in config.value)
                 self._missing(name, where, f"this agent has no tool {name!r:.80} to approve{mcp}", chosen)
         return [

@@ -67,8 +67,15 @@ def test_validate_offline_says_what_it_could_not_check(ezai, shop):
     write(shop, files)
     checked = ezai("validate", "shop", "--offline", "--allow-host", "127.0.0.1:1", "--cache-dir", "cache")
     assert (checked.code, checked.out.splitlines()[-1]) == (0, "OK")
-    assert [line.split(":")[0] for line in checked.err.splitlines()] == ["not checked"] * 5
-    for words in "NO_DATABASE", "not in the cache", "MCP server 'a'", "NO_URL", "EZAI_TOKEN":
+    assert [line.split(":")[0] for line in checked.err.splitlines()] == ["not checked"] * 6
+    for words in (
+        "NO_DATABASE",
+        "not in the cache",
+        "MCP server 'a'",
+        "MCP server 'b'",
+        "NO_URL",
+        "EZAI_TOKEN",
+    ):
         assert words in checked.err
 
 
@@ -125,9 +132,3 @@ def test_validate_names_the_tools_that_no_agent_has(ezai, shop):
 
 def test_a_prompt_given_in_place_of_the_directory_is_named(ezai):
     assert "'what is up': no such directory" in ezai("run", "what is up").err
-
-
-def test_a_key_left_in_a_dotenv_file_is_explained_and_not_shown(ezai, tmp_path):
-    write(tmp_path, {"a/agent.yaml": "model: openai:gpt-4o", "a/.env": "OPENAI_API_KEY=sk-planted"})
-    said = ezai("run", "a", "Hello").err
-    assert ".env is not read; export" in said and "sk-planted" not in said

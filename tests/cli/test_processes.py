@@ -98,6 +98,45 @@ def test_a_decision_can_be_put_off_and_a_key_typed_early_is_not_one(start, ezai,
     assert screen.process.wait(60) == 0
 
 
+def test_an_approval_is_asked_on_the_terminal_and_never_answered_by_piped_input(start, model):
+    model.steps += [REFUND, chat("Left alone.")]
+    screen = start("run", "shop", "Refund:", stdin=subprocess.PIPE)
+    screen.process.stdin.write(b"y\ny\n")
+    screen.process.stdin.close()
+    screen.answer(r"Approve\? .*\[l\]ater: ", "no not that one")
+    screen.expect("Left alone.")
+    assert "not that one" in model.requests[1].json["messages"][-1]["content"]
+
+
+def test_the_chats_commands_and_an_approval_that_lasts_one_conversation(start, shop, model, tmp_path):
+    write(tmp_path, {"my notes.txt": "Ada"})
+    model.steps += [REFUND, REFUND, chat("Both paid."), REFUND]
+    screen = start("run", "shop")
+    screen.answer("\n.*> ", "/help")
+    screen.answer("(?s)/file PATH.*> ", "/cots")
+    screen.answer("(?s)did you mean '/cost'.*> ", "/file nowhere.txt")
+    screen.answer("(?s)cannot read 'nowhere.txt'.*> ", "/file 'my notes.txt'")
+    screen.answer("(?s)next message.*> ", "/tmp is full, so refund twice")
+    screen.answer(r"\[a\]lways in this chat: ", "a")
+    screen.answer("(?s)approved for this chat.*Both paid.*> ", "/cost")
+    screen.answer(r"(?s)This conversation: 30 tokens in, 15 out, cost \$0.000225.*> ", "/new")
+    screen.answer("(?s)new conversation.*> ", "Again")
+    screen.answer(r"Approve\?", "l")
+    assert screen.process.wait(60) == 3
+    first, last = (model.requests[n].json["messages"][1:] for n in (0, -1))
+    assert first[0]["content"] == "/tmp is full, so refund twice\n\nFile my notes.txt:\n```\nAda\n```"
+    assert [message["content"] for message in last] == ["Again"]
+
+
+def test_a_reopened_chat_asks_about_its_paused_run_before_taking_a_message(start, ezai, model):
+    model.steps += [REFUND, chat("Paid.")]
+    assert ezai("run", "shop", "Refund A200").code == 3
+    screen = start("run", "shop", "--continue")
+    screen.answer(r'(?s)You last said: Refund A200.*"A200".*Approve\?', "y")
+    screen.answer("(?s)is refunded.*Paid.*> ", "/exit")
+    assert screen.process.wait(60) == 0
+
+
 def test_a_call_that_a_crash_cut_off_is_asked_about(start, ezai, shop, model):
     code = "import os\nfrom ezai_lite import tool\n@tool\ndef pay(): os._exit(9)"
     write(shop, {"agent.yaml": "store: agent.db", "tools/orders.py": code})

@@ -61,7 +61,7 @@ def test_a_session_goes_on_and_a_file_is_attached(ezai, shop, model, tmp_path):
     ezai("run", "shop", "My card:", "--file", "card.txt", "--session", "s")
     ezai("run", "shop", "Who am I?", "--session", "s")
     sent = [message["content"] for message in model.requests[1].json["messages"][1:]]
-    assert sent == ["My card:\n\nAda", "Noted.", "Who am I?"]
+    assert sent == ["My card:\n\nFile card.txt:\n```\nAda\n```", "Noted.", "Who am I?"]
 
 
 def test_a_pause_gives_the_command_that_resumes_it_once(ezai, shop, model):
@@ -188,7 +188,7 @@ def test_runs_lists_what_is_stored_and_shows_a_trace(ezai, shop, model):
         ("run shop", b" \n", 2, "there is no prompt"),
         ("run shop", b"\xff\xfeh\0", 2, "not UTF-8"),
         ("run shop", b"x" * 10_000_001, 2, "over the limit of 10,000,000 bytes"),
-        ("run shop Hi --max-usd -1", b"", 2, "max_usd must be"),
+        ("run shop Hi --max-usd -1", b"", 2, "--max-usd must be"),
         ("run shop Hi --jason", b"", 2, "--jason"),
         ("run bare Hi --session s", b"", 2, "--session needs a store"),
         ("run shop Hi --file nowhere.png", b"", 1, "nowhere.png"),
