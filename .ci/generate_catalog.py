@@ -78,12 +78,28 @@ RULES = {  # the start of an id: flags
     r"gemini-(?!emb)": "structured_output",
     r"gemini-2\.5": "reasoning thinking_budget",
     r"gemini-(?!emb|1|2\.0|2\.5-flash-lite)": "reasoning reasons_by_default",
-    r"gemini-2\.5-pro": "rejects_effort_none",
+    r"gemini-2\.5-(pro|flash$)": "rejects_effort_none",
+    r"gemini-3-pro": "rejects_effort_medium",
+    r"gemini-4-(hydrogen|neon)": "takes_effort_xhigh",
+    r"claude-\w+-4-6$": "rejects_effort_xhigh",
+    r"o\d|gpt-5(-|$)|gpt-5\.1(?!-codex-max)": "rejects_effort_xhigh",
+    r"o\d|gpt-5(-|$)|gpt-5\.[1-5]": "rejects_effort_max",
+    r"gpt-5(\.\d)?-pro": "rejects_effort_minimal rejects_effort_low",
+    r"gpt-5-pro": "rejects_effort_medium",
+    r"grok-4\.20|o1-mini": "rejects_effort",
+    r"grok-(?!4\.20)": "rejects_effort_minimal rejects_effort_xhigh rejects_effort_max",
+    r"gpt-3\.5|gpt-4$|o[13]-mini": "text_only",
     r"gemini-(3(\.1)?-pro|3\.[7-9]|[4-9]|helium)": "rejects_effort_none rejects_effort_minimal",
     r"gemini-[4-9]": "rejects_sampling",
     r"grok-(?!.*non-reasoning)": "reasons_by_default",
     r"grok-(4\.[5-9]|[5-9])": "rejects_effort_none",
     r"o1-mini": "reasoning",
+}
+ON_OPENROUTER = {  # the start of an id there: flags that it has besides its maker's
+    r"deepseek|openai/gpt-oss|moonshotai/kimi-(?!k2$)|z-ai|minimax": "reasoning",
+    r"qwen/(?!qwen3-coder)|mistralai/.*(?<!2512)$": "reasoning",
+    r"google/gemini-3\.[56]-flash|openai/gpt-oss|z-ai/glm-5\.3|qwen/qwen3\.8-max": "rejects_effort_none",
+    r"minimax/minimax-m3\.1-flash|mistralai/mistral-large-4-0": "rejects_effort_none",
 }
 PRICE_KEYS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 
@@ -200,6 +216,10 @@ def openrouter_table(tables, litellm):
         listed = litellm.get(f"openrouter/{id}", {}).get("input_cost_per_token")
         if id not in table and listed and round(listed * 1e6, 6) == twin[2]:
             table[id] = twin
+    for id, fields in table.items():
+        if isinstance(fields, list) and "embedding" not in fields[6]:
+            more = [flag for start, flag in ON_OPENROUTER.items() if re.match(start, id)]
+            table[id] = [*fields[:6], sorted({*fields[6], *more}), *fields[7:]]
     return table
 
 

@@ -26,6 +26,10 @@ _SIGNATURES = {
     rb"GIF8[79]a": "image/gif",
     rb"(?s)RIFF.{4}WEBP": "image/webp",
     rb"%PDF-": "application/pdf",
+    rb"II\*\x00|MM\x00\*": "image/tiff",
+    rb"(?s)BM.{4}\x00{4}": "image/bmp",
+    rb"(?s).{4}ftyphei[cx]": "image/heic",
+    rb"(?s).{4}ftypavif": "image/avif",
 }
 
 
@@ -54,15 +58,21 @@ class File:
         if len(data or b"") > MAX_FILE_BYTES:
             raise ConfigError(f"{self.name} is over the limit of {MAX_FILE_BYTES:,} bytes")
         ending = os.path.splitext(self.name)[1].lower()
-        self.media_type: str = media_type or _MEDIA_TYPES.get(ending) or self._unnamed_type()
+        self.media_type: str = self._type(media_type or _MEDIA_TYPES.get(ending, ""))
 
-    def _unnamed_type(self) -> str:
-        if self.url:
+    def _type(self, claimed: str) -> str:
+        """Vendors check an image's bytes against its type, so the bytes win over a name or a label."""
+        if self.data and (
+            not claimed or claimed.startswith(("image/", "application/pdf", "application/octet"))
+        ):
+            for start, kind in _SIGNATURES.items():
+                if re.match(start, self.data):
+                    return kind
+        if self.url and not claimed:
             import mimetypes
 
             return mimetypes.guess_type(self.name)[0] or "image/jpeg"  # as most addresses with no ending are
-        found = (kind for start, kind in _SIGNATURES.items() if self.data and re.match(start, self.data))
-        return next(found, "text/plain")
+        return claimed or "text/plain"
 
     @property
     def base64(self) -> str:

@@ -1,4 +1,4 @@
-"""Generated on 2026-12-25 by .ci/generate_catalog.py; do not edit.
+"""Generated on 2026-12-26 by .ci/generate_catalog.py; do not edit.
 
 From the data of genai-prices 0.4.0 (Pydantic, MIT) and litellm 1.114.2 (BerriAI, MIT).
 """
@@ -23,7 +23,7 @@ claude-opus-4 "claude-opus-4-0"
 claude-opus-4-0 [200000,null,15.0,75.0,1.5,18.75,["pdf","reasoning","rejects_sampling_while_reasoning","thinking_budget","tools","vision"],[],[]]
 claude-opus-4-1 [200000,null,15.0,75.0,1.5,18.75,["pdf","reasoning","rejects_both_sampling","rejects_sampling_while_reasoning","thinking_budget","tools","vision"],[],[]]
 claude-opus-4-5 [200000,64000,5.0,25.0,0.5,6.25,["pdf","reasoning","rejects_both_sampling","rejects_sampling_while_reasoning","structured_output","structured_output_with_tools","thinking_budget","tools","vision"],[],[]]
-claude-opus-4-6 [1000000,128000,5.0,25.0,0.5,6.25,["adaptive_thinking","pdf","reasoning","rejects_both_sampling","rejects_sampling_while_reasoning","structured_output","structured_output_with_tools","tools","vision"],[],[]]
+claude-opus-4-6 [1000000,128000,5.0,25.0,0.5,6.25,["adaptive_thinking","pdf","reasoning","rejects_both_sampling","rejects_effort_xhigh","rejects_sampling_while_reasoning","structured_output","structured_output_with_tools","tools","vision"],[],[]]
 claude-opus-4-7 [1000000,128000,5.0,25.0,0.5,6.25,["adaptive_thinking","pdf","reasoning","rejects_sampling","structured_output","structured_output_with_tools","tools","vision"],[],[]]
 claude-opus-4-8 [1000000,128000,5.0,25.0,0.5,6.25,["adaptive_thinking","pdf","reasoning","rejects_sampling","structured_output","structured_output_with_tools","tools","vision"],[],[]]
 claude-opus-5 [1000000,128000,5.0,25.0,0.5,6.25,["adaptive_thinking","pdf","reasoning","reasons_by_default","rejects_sampling","structured_output","structured_output_with_tools","tools","vision"],[],[]]
@@ -32,7 +32,7 @@ claude-opus-5-6 [1000000,128000,null,null,null,null,["adaptive_thinking","binds_
 claude-sonnet-4 "claude-sonnet-4-0"
 claude-sonnet-4-0 [200000,null,3.0,15.0,0.3,3.75,["pdf","reasoning","rejects_sampling_while_reasoning","thinking_budget","tools","vision"],[],[]]
 claude-sonnet-4-5 [200000,64000,3.0,15.0,0.3,3.75,["pdf","reasoning","rejects_both_sampling","rejects_sampling_while_reasoning","structured_output","structured_output_with_tools","thinking_budget","tools","vision"],[[200000,6.0,22.5,0.6,7.5]],[]]
-claude-sonnet-4-6 [1000000,128000,3.0,15.0,0.3,3.75,["adaptive_thinking","pdf","reasoning","rejects_both_sampling","rejects_sampling_while_reasoning","structured_output","structured_output_with_tools","tools","vision"],[],[]]
+claude-sonnet-4-6 [1000000,128000,3.0,15.0,0.3,3.75,["adaptive_thinking","pdf","reasoning","rejects_both_sampling","rejects_effort_xhigh","rejects_sampling_while_reasoning","structured_output","structured_output_with_tools","tools","vision"],[],[]]
 claude-sonnet-5 [1000000,128000,2.0,10.0,0.2,2.5,["adaptive_thinking","pdf","reasoning","reasons_by_default","rejects_sampling","structured_output","structured_output_with_tools","tools","vision"],[],[]]
 claude-sonnet-5-5 [1000000,128000,2.0,10.0,0.1,2.5,["adaptive_thinking","binds_thinking","pdf","reasoning","reasons_by_default","rejects_effort_none","rejects_forced_tool","rejects_sampling","structured_output","structured_output_with_tools","tools","vision"],[],[]]
 claude-sonnet-5-6 [1000000,128000,null,null,null,null,["adaptive_thinking","binds_thinking","pdf","reasoning","reasons_by_default","rejects_effort_none","rejects_forced_tool","rejects_sampling","structured_output","structured_output_with_tools","tools","vision"],[],[]]

@@ -1,4 +1,4 @@
-"""Generated on 2026-12-25 by .ci/generate_catalog.py; do not edit.
+"""Generated on 2026-12-26 by .ci/generate_catalog.py; do not edit.
 
 From the data of genai-prices 0.4.0 (Pydantic, MIT) and litellm 1.114.2 (BerriAI, MIT).
 """

@@ -15,8 +15,12 @@ Quirks, which sit in the same collection and say what a request must avoid. Any 
     rejects_sampling_while_reasoning  they are refused while reasoning is on
     rejects_both_sampling             either is taken, but not the two together
     reasons_by_default                reasoning is on when no effort is sent
+    rejects_effort                    it reasons, but refuses to be told how much
     rejects_effort_none               reasoning cannot be turned off
-    rejects_effort_minimal            the effort "minimal" is refused
+    rejects_effort_minimal            that effort is refused; likewise rejects_effort_low,
+                                      rejects_effort_medium, rejects_effort_xhigh and rejects_effort_max
+    takes_effort_xhigh                Gemini: it has a level above "high"
+    text_only                         images and PDFs are refused
     rejects_forced_tool               a tool choice of "required" or of one tool is refused
     adaptive_thinking                 Anthropic: reasoning is an effort, as it is taken to be for a new model
     thinking_budget                   Anthropic, Gemini: reasoning is set as a number of tokens

@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import re
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from ..core.completion import Completion, Request, ToolSpec
-from ..core.content import File
-from ..core.errors import ProviderError
+from ..core.completion import Request, ToolSpec
 from ..core.messages import Message, ToolCall
-from ..core.usage import add_costs
 from ..models import Model
-from .base import HTTPProvider, Replying
-from .codec import JSON, Codec, declared, instructions, laid_out, short_id, to_json
-from .quirks import MEDIA_TYPES, THINKING_TOKENS
-from .reply import Reply, Reported, decoder, failed
+from .base import HTTPProvider
+from .codec import JSON, Codec, declared, instructions, laid_out, to_json
+from .quirks import THINKING_TOKENS
+from .reply import GivenUp, Reply, Reported, decoder
+from .rules import Rules
 
 API_VERSION = "2023-06-01"  # the later one refuses sampling parameters on every model
 DEFAULT_MAX_TOKENS = 16_384
 MIN_THINKING_TOKENS = 1024
 MAX_UNIONS = 16
 MAX_OPTIONAL = 24
-MAX_PAUSES = 10
 
 _THOUGHTS = ("thinking", "redacted_thinking")
 _FINISHES = {
@@ -34,9 +32,10 @@ _FINISHES = {
 
 
 class MessagesReply(Reply):
-    def __init__(self) -> None:
-        super().__init__()
-        self._blocks: dict[int, tuple[JSON, list[str]]] = {}  # each with the pieces of its text or arguments
+    def __init__(self, tools: Mapping[str, Any]) -> None:
+        super().__init__(tools)
+        self._blocks: list[tuple[JSON, list[str]]] = []  # each with the pieces of its text or arguments
+        self._by_index: dict[int, tuple[JSON, list[str]]] = {}
         self._counts: JSON = {}
 
     def read(self, body: Any) -> None:
@@ -50,7 +49,7 @@ class MessagesReply(Reply):
     def feed(self, event: Any) -> None:
         kind = event.get("type")
         if kind == "content_block_delta":
-            self._extend(*self._blocks[event["index"]], event["delta"])
+            self._extend(*self._by_index[event["index"]], event["delta"])
         elif kind == "content_block_start":
             self._open(event["index"], event["content_block"])
         elif kind == "message_start":
@@ -63,24 +62,41 @@ class MessagesReply(Reply):
             raise Reported
 
     def settle(self) -> None:
-        for block, pieces in self._blocks.values():
-            joined = "".join(pieces)
+        for block, pieces in self._blocks:
             if block["type"] == "text":
-                self.keep({}, len(joined))
+                self.keep({}, sum(map(len, pieces)))
             elif block["type"] == "tool_use":
-                self.call(block.get("id"), block.get("name"), joined if pieces else block.get("input"))
-                hosted = (block.get("caller") or {}).get("tool_id")  # a hosted tool's code made the call
-                self.keep({"caller": block["caller"]} if hosted else {}, "call")
+                self._settle_call(block, pieces)
             elif block["type"] == "thinking":
-                self.keep({**block, "thinking": joined})
+                self.keep({**block, "thinking": "".join(pieces)})
             else:
+                joined = "".join(pieces)
                 with contextlib.suppress(ValueError):  # a hosted tool's arguments may have been cut
                     self.keep({**block, "input": decoder.decode(joined)} if joined else block)
 
+    def _settle_call(self, block: JSON, pieces: list[str]) -> None:
+        arguments = block.get("input")
+        # An empty piece leaves whole arguments as they came; after the placeholder, they may have been cut.
+        if any(pieces) or (pieces and not arguments):
+            from .assembler import Draft
+
+            draft = Draft()
+            draft.id = block.get("id")
+            for piece in pieces:
+                draft.extend(piece)
+            arguments = draft.arguments()[0]
+        if self.call(block.get("id"), block.get("name"), arguments):
+            hosted = (block.get("caller") or {}).get("tool_id")  # a hosted tool's code made the call
+            self.keep({"caller": block["caller"]} if hosted else {}, "call")
+
     def _open(self, index: int, block: JSON) -> None:
-        self._blocks[index] = block, []
+        self._by_index[index] = block, []  # some gateways give every block the same index
+        self._blocks.append(self._by_index[index])
+        self.working = True
+        if block["type"] != "text":  # a citation splits a sentence into blocks, and those stay together
+            self.end_part()
         if block["type"] in ("text", "thinking"):
-            self._extend(*self._blocks[index], {**block, "type": f"{block['type']}_delta"})
+            self._extend(*self._by_index[index], {**block, "type": f"{block['type']}_delta"})
 
     def _extend(self, block: JSON, pieces: list[str], delta: JSON) -> None:
         kind = delta.get("type")
@@ -100,7 +116,7 @@ class MessagesReply(Reply):
     def _update(self, ending: JSON, usage: JSON | None) -> None:
         if reason := ending.get("stop_reason"):
             if reason == "schema_enforcement_failed":
-                raise failed(reason)
+                raise GivenUp(reason)
             self.finish = _FINISHES.get(reason, "stop")
         if reason == "refusal":
             self.refusal += (ending.get("stop_details") or {}).get("explanation") or ""
@@ -126,7 +142,7 @@ class Messages(Codec):
     def path(self, model: Model, stream: bool) -> str:
         return "/v1/messages"
 
-    def options(self, request: Request, model: Model, stream: bool) -> JSON:
+    def options(self, request: Request, model: Model, rules: Rules, stream: bool) -> JSON:
         settings, system = request.settings, instructions(request.messages)
         body: JSON = {
             "model": model.id,
@@ -134,7 +150,7 @@ class Messages(Codec):
             "temperature": settings.temperature,
             "top_p": settings.top_p,
             "stream": stream or None,
-            **self._thinking(request, model),
+            **self._thinking(request, model, rules),
         }
         if (choice := settings.tool_choice) is not None:
             kind = {"auto": "auto", "none": "none", "required": "any"}.get(choice)
@@ -150,13 +166,13 @@ class Messages(Codec):
                 system += to_json(request.output_schema)
         return {**body, "system": system if system.strip() else None}
 
-    def message(self, message: Message, state: JSON) -> list[JSON]:
+    def message(self, message: Message, state: JSON, rules: Rules) -> list[JSON]:
         if message.role == "assistant":
             return self._answer(message, state)
         blocks = [_block(part) for part in message.content if not (isinstance(part, str) and part.isspace())]
         if message.role != "tool":
             return blocks
-        result: JSON = {"type": "tool_result", "tool_use_id": _id(message.call_id)}
+        result: JSON = {"type": "tool_result", "tool_use_id": message.call_id}
         if message.is_error:
             result.update(is_error=True, content="Failed.")  # an error without words is refused
         if blocks:
@@ -167,7 +183,7 @@ class Messages(Codec):
         blocks = []
         for part, filling in laid_out(message, state):
             if isinstance(filling, ToolCall):
-                call = {"id": _id(filling.id), "name": filling.name, "input": filling.args or {}}
+                call = {"id": filling.id, "name": filling.name, "input": filling.args or {}}
                 blocks.append({"type": "tool_use", **call, **part})
             elif filling is not None:
                 blocks += [_block(filling)] if filling.strip() else []
@@ -180,16 +196,14 @@ class Messages(Codec):
     def tool(self, spec: ToolSpec) -> JSON:
         return declared(spec, "input_schema")
 
-    def takes(self, file: File) -> bool:
-        return file.media_type in MEDIA_TYPES
-
     def binds(self, model: Model) -> bool:
         return super().binds(model) or not model.capabilities  # an unknown model is most likely a new one
 
-    def _thinking(self, request: Request, model: Model) -> JSON:
+    def _thinking(self, request: Request, model: Model, rules: Rules) -> JSON:
         """`max_tokens`, which is required, and the reasoning that must fit inside it."""
         effort, cap = request.settings.reasoning, request.settings.max_tokens
         most = model.max_output or (4096 if model.id.startswith("claude-3") else DEFAULT_MAX_TOKENS)
+        most = min(most, rules.max_output or most)
         body: JSON = {"max_tokens": cap or min(most, DEFAULT_MAX_TOKENS)}
         if effort is None:
             return body
@@ -205,10 +219,6 @@ class Messages(Codec):
             return body
         budget = max(MIN_THINKING_TOKENS, budget if budget < cap else cap // 2)
         return {"max_tokens": cap, "thinking": {"type": "enabled", "budget_tokens": budget}}
-
-
-def _id(id: str) -> str:
-    return short_id(id, re.fullmatch(r"[A-Za-z0-9_-]+", id) is not None)
 
 
 def _block(part: Any) -> JSON:
@@ -235,50 +245,12 @@ class Anthropic(HTTPProvider):
     name = "anthropic"
     default_model = "claude-haiku-5-5"
     home = "https://api.anthropic.com"
-    key_variables = ("ANTHROPIC_API_KEY",)
+    key_variables = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN")
 
     def _headers(self, key: str) -> dict[str, str]:
-        return {"anthropic-version": API_VERSION, **({"x-api-key": key} if key else {})}
+        if not key or self._key_variable == "ANTHROPIC_AUTH_TOKEN":  # a gateway's token goes as a Bearer
+            return {"anthropic-version": API_VERSION, **super()._headers(key)}
+        return {"anthropic-version": API_VERSION, "x-api-key": key}
 
     def _codec_class(self) -> type[Codec]:
         return Messages
-
-    def _reply(self, request: Request, stream: bool) -> Replying:
-        """A turn that a hosted tool paused is sent back as it is, and its parts make one reply."""
-        whole = yield from super()._reply(request, stream)
-        for _ in range(MAX_PAUSES):
-            if whole.finish != "pause_turn":
-                break
-            if request.on_retry:  # a budget pays for each request, or forbids it
-                pause = ProviderError("a hosted tool paused the turn", code="pause_turn", billed=True)
-                request.on_retry(pause, 0)
-            paused = whole.message.replace(
-                state=whole.message.state and {**whole.message.state, "paused": True}
-            )
-            onward = request._replace(messages=[*request.messages, paused])
-            try:
-                whole = _joined(whole, (yield from super()._reply(onward, stream)))
-            except ProviderError as error:
-                error.billed = True
-                raise
-        if whole.finish == "pause_turn":
-            raise ProviderError(f"the model's turn was still paused after {MAX_PAUSES} requests", billed=True)
-        return whole
-
-
-def _joined(first: Completion, second: Completion) -> Completion:
-    before, after = first.message, second.message
-    state = {**(after.state or {}), **(before.state or {})}
-    parts = [
-        [part, "call" if isinstance(filling, ToolCall) else None if filling is None else len(filling)]
-        for message in (before, after)
-        for part, filling in laid_out(message, message.state or {})
-    ]
-    message = after.replace(
-        content=before.text + after.text,
-        reasoning=before.reasoning + after.reasoning,
-        state={**state, "parts": parts} if state else None,
-    )
-    return second._replace(
-        message=message, usage=first.usage + second.usage, cost=add_costs(first.cost, second.cost)
-    )

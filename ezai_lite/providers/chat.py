@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-import json
-from typing import Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from .. import models
 from ..core.completion import Request, ToolSpec
-from ..core.content import File
 from ..core.messages import Message
 from ..models import Model
-from .codec import JSON, Codec, data_url, declared, present, short_id, to_json
-from .reply import Reply, Reported, failed
+from .codec import JSON, Codec, data_url, declared, present, to_json
+from .reply import GivenUp, Reply, Reported
+from .rules import Rules
 
-MAX_ID_CHARS = 40
+if TYPE_CHECKING:
+    from .assembler import Assembler
+
 _CUT = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
 _GIVEN_UP = ("error", "abort", "insufficient_system_resource", "network_error", "function_call_filter")
 
 
 class ChatReply(Reply):
-    def __init__(self) -> None:
-        super().__init__()
-        self._drafts: list[JSON] = []
-        self._by_index: dict[Any, JSON] = {}
+    def __init__(self, tools: Mapping[str, Any]) -> None:
+        super().__init__(tools)
+        self._calls: list[tuple[Any, Any, Any, Any]] = []  # id, name, arguments and `extra_content`
+        self._assembler: Assembler | None = None
 
     def read(self, body: Any) -> None:
         if body.get("error") or "choices" not in body:
@@ -32,8 +34,13 @@ class ChatReply(Reply):
             raise Reported
         message = choice.get("message") or {}
         # Whole calls and details stand alone, whatever their ids and indexes say.
-        calls = [{**call, "index": n} for n, call in enumerate(message.get("tool_calls") or ())]
-        delta = {**message, "tool_calls": calls}
+        delta = {**message}
+        for call in delta.pop("tool_calls", None) or ():
+            function = call.get("function") or {}
+            fields = (call.get("id"), function.get("name"), function.get("arguments"))
+            if any(fields):
+                self._calls.append((*fields, call.get("extra_content")))
+                self.working = True
         if details := delta.pop("reasoning_details", None):
             self.state["reasoning_details"] = [{**detail} for detail in details]
         self.feed({**body, "choices": [{**choice, "delta": delta}]})
@@ -43,31 +50,36 @@ class ChatReply(Reply):
     def feed(self, event: Any) -> None:
         if event.get("error"):
             raise Reported
-        if event.get("usage"):
-            self._count(event["usage"])
+        usage = event.get("usage")
+        if groq := event.get("x_groq"):
+            usage = usage or groq.get("usage")
+            if groq.get("error"):  # why it stopped the stream early
+                raise GivenUp(groq["error"])
+        if usage:
+            self._count(usage)
             self.model_id = event.get("model")
         for choice in event.get("choices") or ():
             if choice.get("index"):  # only `extra` can ask for more than one
                 continue
             delta = choice.get("delta") or {}
             if len(delta) == 1 and type(delta.get("content")) is str:
-                self.say(delta["content"])
+                self.say_tagged(delta["content"])
             else:
                 self._read_delta(delta)
             if reason := choice.get("finish_reason"):
                 word = reason.partition(":")[0].lower()  # Gemini adds its own reason after a colon
                 if word in _GIVEN_UP:
-                    raise Reported if choice.get("error") else failed(reason)
+                    raise Reported if choice.get("error") else GivenUp(reason)
                 if word in ("content_filter", "sensitive", "refusal"):
                     self.finish = word if word == "refusal" else "content_filter"
                 self.finish = "length" if word in _CUT else self.finish or "stop"
 
     def settle(self) -> None:
-        for draft in self._drafts:
-            pieces = draft["arguments"]
-            self.call(draft["id"], draft["name"], pieces[0] if len(pieces) == 1 else "".join(pieces))
-        if any(draft.get("extra_content") for draft in self._drafts):  # Gemini's signatures
-            self.state["calls"] = [draft.get("extra_content") for draft in self._drafts]
+        if self._assembler:
+            self._calls += [(d.id, d.name, arguments, d.extra) for d, arguments in self._assembler.calls()]
+        extras = [extra for id, name, arguments, extra in self._calls if self.call(id, name, arguments)]
+        if any(extras):  # Gemini's signatures
+            self.state["calls"] = extras
 
     def _read_delta(self, delta: JSON) -> None:
         self.say(delta.get("reasoning_content") or delta.get("reasoning"), "reasoning")
@@ -76,9 +88,9 @@ class ChatReply(Reply):
             thoughts = part.get("thinking") or ()
             for thought in [{"text": thoughts}] if isinstance(thoughts, str) else thoughts:
                 self.say(thought.get("text"), "reasoning")
-            self.say(part.get("text"))
+            self.say_tagged(part.get("text"))
         if not isinstance(content, list):
-            self.say(content)
+            self.say_tagged(content)
         self.refusal += delta.get("refusal") or ""
         for fragment in delta.get("tool_calls") or ():
             self._read_call(fragment)
@@ -90,26 +102,16 @@ class ChatReply(Reply):
             self.state["extra_content"] = delta["extra_content"]
 
     def _read_call(self, fragment: JSON) -> None:
+        if self._assembler is None:
+            from .assembler import Assembler
+
+            self._assembler = Assembler(self.tools)
+            self.working = True
         function = fragment.get("function") or {}
-        id, name, index = fragment.get("id"), function.get("name"), fragment.get("index")
-        draft, arguments = self._by_index.get(index), function.get("arguments")
-        if draft and id and draft["id"] and id != draft["id"]:
-            # Some servers give every call the same index, or none; then only the id tells them apart.
-            known = (d for d in self._drafts if d["id"] == id and d["index"] == index)
-            draft = next(known, None if name else draft)
-        if draft is None or (name and _starts_another(draft, name, arguments)):
-            if draft and id and (id, name, [arguments]) == (draft["id"], draft["name"], draft["arguments"]):
-                return  # the whole call over again, which must not run twice
-            if not (id or name or arguments):
-                return
-            draft = {"id": id, "name": name, "index": index, "arguments": []}
-            self._drafts.append(draft)
-        self._by_index[index] = draft
-        draft.update(id=draft["id"] or id, name=draft["name"] or name)
-        if arguments not in (None, ""):
-            draft["arguments"].append(arguments)
-        if fragment.get("extra_content"):
-            draft["extra_content"] = fragment["extra_content"]
+        name, arguments = function.get("name") or "", function.get("arguments")
+        self._assembler.add(
+            fragment.get("index"), fragment.get("id"), name, arguments, fragment.get("extra_content")
+        )
 
     def _read_detail(self, detail: JSON) -> None:
         """OpenRouter streams one block of reasoning as many fragments, with the signature in a late one."""
@@ -128,20 +130,11 @@ class ChatReply(Reply):
         # xAI and Gemini leave reasoning out of `completion_tokens`, but not out of the total.
         output = max(usage.get("completion_tokens") or 0, (usage.get("total_tokens") or 0) - prompt)
         reasoning = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
-        self.count(prompt, output, cache.get("cached_tokens"), cache.get("cache_write_tokens"), reasoning)
+        # After OpenAI's name come Mistral's, Together's and DeepSeek's.
+        others = map(usage.get, ("num_cached_tokens", "cached_tokens", "prompt_cache_hit_tokens"))
+        cached = cache.get("cached_tokens") or next(filter(None, others), 0)
+        self.count(prompt, output, cached, cache.get("cache_write_tokens"), reasoning)
         self.charge(usage)
-
-
-def _starts_another(draft: JSON, name: str, arguments: Any) -> bool:
-    """Whether a named fragment is a new call, though neither its id nor its index says so."""
-    if draft["name"] and name != draft["name"]:
-        return True
-    if not draft["arguments"] or not (isinstance(arguments, dict) or (arguments or "").startswith("{")):
-        return False
-    try:
-        return isinstance(draft["arguments"][0], dict) or json.loads("".join(draft["arguments"])) is not None
-    except ValueError:
-        return False
 
 
 class Chat(Codec):
@@ -151,7 +144,7 @@ class Chat(Codec):
     def path(self, model: Model, stream: bool) -> str:
         return "/chat/completions"
 
-    def options(self, request: Request, model: Model, stream: bool) -> JSON:
+    def options(self, request: Request, model: Model, rules: Rules, stream: bool) -> JSON:
         settings = request.settings
         choice: Any = settings.tool_choice
         if choice not in (None, "auto", "none", "required"):
@@ -164,11 +157,7 @@ class Chat(Codec):
             "tool_choice": choice,
         }
         if settings.max_tokens is not None:
-            # OpenAI's own models refuse the old name; Ollama and other servers ignore the new one.
-            modern = self.official or model.provider != "openai" or models.lookup("openai", model.id)
-            body["max_completion_tokens" if modern and model.provider != "ollama" else "max_tokens"] = (
-                settings.max_tokens
-            )
+            body[rules.cap_name or _cap_name(model)] = settings.max_tokens
         if request.output_schema:
             from .schemas import openai_format
 
@@ -180,17 +169,17 @@ class Chat(Codec):
             body.update(stream=True, stream_options={"include_usage": True})
         return body
 
-    def message(self, message: Message, state: JSON) -> list[JSON]:
+    def message(self, message: Message, state: JSON, rules: Rules) -> list[JSON]:
         item: JSON = {"role": message.role, "content": message.text}
         if message.role == "tool":
-            item["tool_call_id"] = self._id(message.call_id)
+            item["tool_call_id"] = message.call_id
         elif message.files:
             item["content"] = [_part(part) for part in message.content]
         if message.tool_calls:
             item["content"] = message.text or None
             item["tool_calls"] = [
                 {
-                    "id": self._id(call.id),
+                    "id": call.id,
                     "type": "function",
                     "function": {"name": call.name, "arguments": to_json(call.args or {})},
                 }
@@ -198,19 +187,23 @@ class Chat(Codec):
             ]
             for call, extra in zip(item["tool_calls"], state.get("calls", ())):
                 call.update({"extra_content": extra} if extra else {})
-            if "reasoning_content" in state:
-                item["reasoning_content"] = message.reasoning
+        if "reasoning_content" in state and rules.reasoning_back != "none":
+            item["reasoning_content"] = message.reasoning
+        elif message.role == "assistant" and rules.reasoning_back == "all":
+            item["reasoning_content"] = ""  # another model's reasoning is not this server's to read
         item.update({key: state[key] for key in ("reasoning_details", "extra_content") if key in state})
         return [item]
 
     def tool(self, spec: ToolSpec) -> JSON:
         return {"type": "function", "function": declared(spec, "parameters")}
 
-    def takes(self, file: File) -> bool:
-        return super().takes(file) and (file.url is None or file.media_type.startswith("image/"))
 
-    def _id(self, id: str) -> str:
-        return short_id(id, len(id) <= MAX_ID_CHARS or not self.origin.endswith("api.openai.com"))
+def _cap_name(model: Model) -> str:
+    """For a server that we do not know. Many ignore the new name, but none is known to ignore the old one.
+
+    OpenAI's newer models refuse the old one, and say so; for those in the catalog we know beforehand.
+    """
+    return "max_completion_tokens" if models.lookup("openai", model.id) else "max_tokens"
 
 
 def _part(part: Any) -> JSON:
@@ -224,15 +217,12 @@ def _part(part: Any) -> JSON:
 class OpenRouterChat(Chat):
     """One address, many vendors: state goes back only to the one that wrote it."""
 
-    def options(self, request: Request, model: Model, stream: bool) -> JSON:
-        body = super().options(request, model, stream)
+    def options(self, request: Request, model: Model, rules: Rules, stream: bool) -> JSON:
+        body = super().options(request, model, rules, stream)
         body["reasoning"] = present(effort=body.pop("reasoning_effort"))
         if model.id.startswith("anthropic/"):
             body["cache_control"] = {"type": "ephemeral"}
         return body
-
-    def takes(self, file: File) -> bool:
-        return Codec.takes(self, file)
 
     def author(self, model: Model) -> str:
         return f"{self.origin} for {model.id.partition('/')[0]}"

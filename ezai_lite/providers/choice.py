@@ -103,6 +103,8 @@ def _vendor(given: str | None, prefix: str, id: str) -> str:
     name = name or implied(id)
     name = name or next((name for name, (_, key) in VENDORS.items() if os.environ.get(key, "").strip()), "")
     if not name and not os.environ.get("OPENAI_BASE_URL"):
+        if os.environ.get("ANTHROPIC_AUTH_TOKEN", "").strip():
+            return "anthropic"
         variables = ", ".join(key for _, key in VENDORS.values())
         raise ConfigError(f"no provider is configured; set one of the environment variables {variables}")
     return name or "openai"

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import binascii
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from ..core.completion import Request, Settings, ToolSpec
@@ -19,17 +19,46 @@ from ..core.messages import Message
 from ..models import Model
 from .history import mend
 from .reply import Reply
+from .rules import Rules, matches
 
 JSON = dict[str, Any]
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
+# What stands between two turns of one role, for a server that wants the roles to alternate.
+_FILLERS = {
+    "user": b'{"role":"user","content":"(continue)"},',
+    "assistant": b'{"role":"assistant","content":"(no reply)"},',
+}
+# Text seldom has this many characters to a token, so a result that is longer cannot fit the window.
+MOST_CHARS_PER_TOKEN = 6
+
+
 class Encoded(NamedTuple):
-    """`stamp` goes into the reply's state: who wrote it and, where that matters, after which prefix."""
+    """`stamp` goes into the reply's state: who wrote it and, where that matters, after which prefix.
+
+    `tools` has the name of each tool that was offered. Its value is `None`, or the `tool_schemas.Fitted`
+    that maps the tool's arguments if some had to be renamed.
+    """
 
     path: str
     body: bytes
     stamp: JSON
+    tools: dict[str, Any]
+    rules: Rules
+    reply: type[Reply]
+
+
+class Terms:
+    """All that decides how messages are written. When any of it changes, they are written again."""
+
+    def __init__(
+        self, rules: Rules, window: int | None, tools: dict[str, Any], preamble: list[bytes]
+    ) -> None:
+        self.rules = rules
+        self.most_chars = window and window * MOST_CHARS_PER_TOKEN
+        self.tools = tools
+        self.preamble = preamble  # what the model's signatures cover besides the messages
 
 
 class Draft:
@@ -39,14 +68,16 @@ class Draft:
         self.given: list[Message] = []
         self.mended: list[Message] = []
         self.call_ids: set[str] = set()
-        self.restart([])
+        self.restart(Terms(Rules(), None, {}, []))
 
-    def restart(self, preamble: list[bytes]) -> None:
-        self.preamble = preamble
-        self.digest = binascii.crc32(b"".join(preamble))
+    def restart(self, terms: Terms) -> None:
+        self.terms = terms
+        self.digest = binascii.crc32(b"".join(terms.preamble))
         self.written = 0
         self.wire = bytearray()
         self.turn = b""  # the opening bytes of the turn that is still open
+        self.role = ""  # of the last message on the wire
+        self.system = b""  # where roles alternate: the one system message, which goes before the wire
 
     def leads_to(self, messages: list[Message]) -> bool:
         done = len(self.given)
@@ -71,11 +102,11 @@ class Codec:
     def path(self, model: Model, stream: bool) -> str:
         raise NotImplementedError
 
-    def options(self, request: Request, model: Model, stream: bool) -> JSON:
+    def options(self, request: Request, model: Model, rules: Rules, stream: bool) -> JSON:
         """The body without history and tools. A value of `None` is left out."""
         raise NotImplementedError
 
-    def message(self, message: Message, state: JSON) -> list[JSON]:
+    def message(self, message: Message, state: JSON, rules: Rules) -> list[JSON]:
         """The items that stand for one message. `state` is empty unless it may be sent."""
         raise NotImplementedError
 
@@ -85,9 +116,6 @@ class Codec:
     def tool_list(self, tools: list[bytes]) -> list[bytes]:
         return tools
 
-    def takes(self, file: File) -> bool:
-        return file.media_type.startswith(("image/", "application/pdf"))
-
     def author(self, model: Model) -> str:
         """Who may read the state that this model writes."""
         return self.origin
@@ -95,82 +123,203 @@ class Codec:
     def binds(self, model: Model) -> bool:
         return model.has("binds_thinking")
 
-    def encode(self, request: Request, model: Model, stream: bool) -> Encoded:
+    def encode(self, request: Request, model: Model, rules: Rules, stream: bool) -> Encoded:
         memo, author = {} if request.memo is None else request.memo, self.author(model)
-        draft = self._mended(memo.pop((self, author), None), list(request.messages))
-        settings = request.settings
-        if settings != _UNSET:
-            from .quirks import fit
-
-            settings = fit(settings, model, bool(request.tools), self.leave_out)
+        draft = self._mended(memo.pop((self, author), None), list(request.messages), rules)
         try:
-            options = self.options(request._replace(messages=draft.mended, settings=settings), model, stream)
-            body = merge(merge({}, options), settings.extra or {})
-            tools = self.tool_list(
-                [spec.cache.get(self.origin) or self._tool(spec) for spec in request.tools]
+            tools, offered = self._tools(request.tools, model, rules)
+            settings = self._settings(request, model, rules, offered)
+            options = self.options(
+                request._replace(messages=draft.mended, settings=settings), model, rules, stream
             )
+            body = merge({}, {**options, **dict.fromkeys(rules.without)})
+            merge(body, settings.extra or {})
             tools += [to_bytes(tool) for tool in body.pop("tools", ())]  # the vendor's own, from `extra`
             preamble = [*tools, to_bytes(body.get("system"))] if self.binds(model) else []
-            if preamble != draft.preamble:
-                draft.restart(preamble)
+            terms = Terms(rules, model.context_window, offered, preamble)
+            if vars(terms) != vars(draft.terms):
+                draft.restart(terms)
             self._write(draft, author)
             pieces: list[bytes | bytearray] = [to_bytes(body)[:-1], b"," if body else b""]
         except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
             raise ConfigError(f"the settings, tools or history cannot be sent as JSON: {error!r}") from error
         if tools:
             pieces += [b'"tools":[', b",".join(tools), b"],"]
-        pieces += [b'"%s":[' % self.history_key.encode(), draft.wire, b"]}]}" if draft.turn else b"]}"]
+        pieces += [b'"%s":[' % self.history_key.encode(), draft.system]
+        if draft.system and draft.wire:
+            pieces.append(b",")
+        pieces += [draft.wire, b"]}]}" if draft.turn else b"]}"]
         memo[self, author] = draft
         stamp = {"by": author, "after": draft.digest} if preamble else {"by": author}
-        return Encoded(self.path(model, stream), b"".join(pieces), stamp)
+        return Encoded(self.path(model, stream), b"".join(pieces), stamp, offered, rules, self.reply)
 
-    def leave_out(self, model: Model, what: str) -> None:
+    def leave_out(self, model: Model, what: str, outcome: str = "it is left out") -> None:
+        """Warn, once, that a request is not sent quite as it was asked for."""
         if (model.id, what) not in self._warned:
             self._warned.add((model.id, what))
-            log.warning("%s does not take %s, so it is left out", model.id, what)
+            log.warning("%s does not take %s, so %s", model.id, what, outcome)
 
-    def _mended(self, draft: Draft | None, messages: list[Message]) -> Draft:
+    def _mended(self, draft: Draft | None, messages: list[Message], rules: Rules) -> Draft:
         if draft is None or not draft.leads_to(messages):
             draft = Draft()
         draft.mended += mend(messages[len(draft.given) :], draft.call_ids)
         draft.given = messages
         if not draft.mended:
             raise ConfigError("there is nothing to send: every message is empty")
+        # Whoever has just attached a file should hear that it cannot go, not get an answer without it.
         for file in draft.mended[-1].files if draft.mended[-1].role == "user" else ():
-            if not self.takes(file):
-                how = f"{file.media_type} by URL" if file.url else file.media_type
-                raise ConfigError(f"{self.origin} does not take {file.name} ({how}); send it in another form")
+            from .replay import obstacle
+
+            if why := obstacle(file, rules):
+                raise ConfigError(f"{self.origin} does not take {file.name} ({why}); send it in another form")
         return draft
+
+    def _settings(self, request: Request, model: Model, rules: Rules, offered: dict[str, Any]) -> Settings:
+        settings = request.settings
+        if settings == _UNSET:
+            return settings
+        from .quirks import fit
+
+        forced = settings.tool_choice
+        if forced and forced not in offered and any(spec.name == forced for spec in request.tools):
+            settings = settings._replace(tool_choice=None)  # that tool was left out
+        return fit(settings, model, rules, bool(offered), self.leave_out)
+
+    def _tools(
+        self, specs: Sequence[ToolSpec], model: Model, rules: Rules
+    ) -> tuple[list[bytes], dict[str, Any]]:
+        """The tools' bytes, and `Encoded.tools`."""
+        wires, offered = [], {}
+        key = (self.origin, rules.property_name, rules.simple_schemas, rules.refused)
+        for spec in specs:
+            if key not in spec.cache:
+                spec.cache[key] = self._tool(spec, model, rules)
+            wire, renaming = spec.cache[key]
+            if wire:
+                wires.append(wire)
+                offered[spec.name] = renaming
+        return self.tool_list(wires), offered
+
+    def _tool(self, spec: ToolSpec, model: Model, rules: Rules) -> tuple[bytes, Any]:
+        """A tool's bytes, which are empty if it must be left out, and what maps its arguments."""
+        if not rules.refused and _is_plain(spec.parameters) and spec.parameters.get("type") == "object":
+            return to_bytes(self.tool(spec)), None
+        from .replay import fingerprint
+        from .tool_schemas import Fitted, Unfit
+
+        try:
+            if fingerprint((spec.name, spec.parameters)) in rules.refused:
+                raise Unfit("the server refused it")
+            fitted = Fitted(spec.parameters, rules)
+            wire = to_bytes(self.tool(ToolSpec(spec.name, spec.description, fitted.parameters)))
+        except (Unfit, RecursionError) as why:
+            self.leave_out(model, f"the schema of the tool {spec.name!r} ({why})", "the tool is left out")
+            return b"", None
+        return wire, fitted if fitted.aliases else None
 
     def _write(self, draft: Draft, author: str) -> None:
         """Add the new messages. With a preamble, state is valid only after the bytes that it followed."""
+        terms, rules = draft.terms, draft.terms.rules
         new, draft.written = draft.mended[draft.written :], len(draft.mended)
-        for message in new if self.files_in_results else _lift_files(new):
+        for message in self._fitted(new, terms):
             state = message.state or {}
-            if state.get("by") != author or (draft.preamble and state.get("after") != draft.digest):
+            if state.get("by") != author or (terms.preamble and state.get("after") != draft.digest):
                 state = {}
-            wire = to_bytes(self.message(self._readable(message) if message.files else message, state))[1:-1]
-            if draft.preamble:
+            if state and rules.refused:
+                from .replay import fingerprint
+
+                state = {} if fingerprint(state) in rules.refused else state
+            wire = to_bytes(self.message(message, state, rules))[1:-1]
+            if terms.preamble:
                 draft.digest = binascii.crc32(wire, draft.digest)
-            if self.turns and message.role == "system":
+            if message.role == "system" and rules.alternates:
+                whole = Message.system(instructions(draft.mended))
+                draft.system = to_bytes(self.message(whole, {}, rules))[1:-1]
+            if message.role == "system" and (self.turns or rules.alternates):
                 continue
+            if rules.alternates:
+                wire = _filler(draft.role, message.role) + wire
             turn = self.turns.get(message.role, b"")
             if draft.wire:
                 draft.wire += b"," if turn == draft.turn else b"]},"
             draft.wire += wire if turn == draft.turn else turn + wire
-            draft.turn = turn
+            draft.turn, draft.role = turn, message.role
 
-    def _readable(self, message: Message) -> Message:
-        """A file that this vendor cannot read must not end a conversation that was begun elsewhere."""
-        parts = list(message.content)
-        for at, part in enumerate(parts):
-            if isinstance(part, File) and not (message.role in ("user", "tool") and self.takes(part)):
-                parts[at] = f"[{part.name} cannot be shown]"
-        return message.replace(content=parts)
+    def _fitted(self, messages: list[Message], terms: Terms) -> list[Message]:
+        """`messages` as the server takes them. Few need a change, so the code for that loads only then."""
+        if not any(_needs_fitting(message, terms) for message in messages):
+            return messages
+        from . import replay
 
-    def _tool(self, spec: ToolSpec) -> bytes:
-        wire = spec.cache[self.origin] = to_bytes(self.tool(spec))
-        return wire
+        fitted = []
+        for message in messages:
+            if message.files:
+                message = replay.with_notes_for_files(message, terms.rules)
+            if message.role == "tool" and terms.most_chars and len(message.text) > terms.most_chars:
+                message = replay.shortened(message, terms.most_chars)
+            if message.role == "tool" or message.tool_calls:
+                message = replay.with_fitting_calls(message, terms.rules, terms.tools)
+            fitted.append(message)
+        return fitted if self.files_in_results else list(replay.with_files_lifted(fitted))
+
+
+def _needs_fitting(message: Message, terms: Terms) -> bool:
+    calls = [(call.id, call.name) for call in message.tool_calls]
+    if message.role == "tool":
+        if terms.most_chars and len(message.text) > terms.most_chars:
+            return True
+        calls = [(message.call_id, message.name)]
+    for id, name in calls:
+        offered_as_it_is = name in terms.tools and terms.tools[name] is None
+        if not (offered_as_it_is and matches(terms.rules.call_id, id)):
+            return True
+    return bool(message.files)
+
+
+def _filler(before: str, role: str) -> bytes:
+    """The turn that must come between these roles. Adding one keeps the start of the prompt as it was."""
+    if role == "user" and before in ("user", "tool"):
+        return _FILLERS["assistant"]
+    if role == "assistant" and before in ("", "assistant"):
+        return _FILLERS["user"]
+    return b""
+
+
+_PLAIN_TYPES = ("string", "integer", "number", "boolean", "null", "array", "object")
+_PLAIN_KEYWORDS = {
+    "type": str,
+    "description": str,
+    "title": str,
+    "format": str,
+    "enum": list,
+    "required": list,
+    "properties": dict,
+    "items": dict,
+    "anyOf": list,
+    "additionalProperties": bool,
+}
+
+
+def _is_plain(schema: Any, depth: int = 0) -> bool:
+    """Whether every vendor takes this schema as it is, as they do those of most Python functions."""
+    if not isinstance(schema, dict) or depth > 8:
+        return False
+    for key, value in schema.items():
+        if key != "default" and type(value) is not _PLAIN_KEYWORDS.get(key):
+            return False
+    if [] in (schema.get("enum"), schema.get("anyOf")):
+        return False
+    if "anyOf" in schema:
+        return "type" not in schema and all(_is_plain(inner, depth + 1) for inner in schema["anyOf"])
+    if schema.get("type") == "array":
+        return _is_plain(schema.get("items"), depth + 1)
+    properties = schema.get("properties", {})
+    return (
+        schema.get("type") in _PLAIN_TYPES
+        and all(name in properties for name in map(str, schema.get("required", ())))
+        and all(name.isascii() and name.isidentifier() and len(name) <= 64 for name in map(str, properties))
+        and all(_is_plain(inner, depth + 1) for inner in properties.values())
+    )
 
 
 _UNSET = Settings()
@@ -178,20 +327,6 @@ _UNSET = Settings()
 
 def to_bytes(value: Any) -> bytes:
     return to_json(value).encode("utf-8", "replace")  # vendors refuse half a surrogate pair, even escaped
-
-
-def _lift_files(messages: list[Message]) -> Iterator[Message]:
-    """Move the files of tool results into user messages, after the last result of their turn."""
-    lifted: list[Message] = []
-    for message in messages:
-        if message.role != "tool":
-            yield from lifted
-            lifted.clear()
-        elif message.files:
-            lifted.append(Message.user([f"From {message.name} (call {message.call_id}):", *message.files]))
-            message = message.replace(content=message.text or "The result is attached below.")
-        yield message
-    yield from lifted
 
 
 def merge(body: JSON, extra: Mapping[str, Any]) -> JSON:
@@ -219,24 +354,16 @@ def data_url(file: File) -> str:
     return file.url or f"data:{file.media_type};base64,{file.base64}"
 
 
-def short_id(id: str, usable: bool) -> str:
-    """A call's id, or a stable stand-in for another vendor's id that this one would refuse."""
-    if usable:
-        return id
-    import hashlib
-
-    return "call_" + hashlib.sha256(to_bytes(id)).hexdigest()[:24]
-
-
 def laid_out(message: Message, state: JSON) -> list[tuple[JSON, Any]]:
     """The parts that `Reply.keep` noted: each with its text, its call, or `None` if it is opaque.
 
     Calls pair by position, as their ids may have changed. If no state fits, text comes before calls.
     """
-    layout, text, calls = state.get("parts") or (), message.text, list(message.tool_calls)
+    layout, calls = state.get("parts") or (), list(message.tool_calls)
+    text = "".join([part for part in message.content if isinstance(part, str)])
     sizes = [slot for _, slot in layout if isinstance(slot, int)]
     if sum(sizes) != len(text) or sum(slot == "call" for _, slot in layout) != len(calls):
-        return [({}, filling) for filling in (text, *calls) if filling]
+        return [({}, filling) for filling in (message.text, *calls) if filling]
     filled: list[tuple[JSON, Any]] = []
     for part, slot in layout:
         if isinstance(slot, int):

@@ -97,7 +97,7 @@ def batches(texts: Sequence[str], size: int) -> list[list[str]]:
 
 def decoded(format: Format, body: Any, expected: int, model: Model) -> Embeddings:
     """One batch's reply."""
-    reply = Reply()
+    reply = Reply({})
     if body.get("error"):
         raise Reported
     rows, tokens = format.read(body)

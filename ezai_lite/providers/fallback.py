@@ -12,6 +12,7 @@ from ..core.stop import Stop
 from ..models import Model
 from .choice import resolve
 from .interface import FullProvider, Provider
+from .reply import may_ask_again
 
 Entry = Union[str, Model, Provider, tuple[Union[str, Provider], Union[str, Model]]]
 
@@ -52,6 +53,16 @@ class Fallback:
     def stream(self, request: Request) -> Iterator[Delta | Completion]:
         return self._ask(request, True)
 
+    def count_tokens(self, request: Request) -> int | None:
+        """The largest of the entries' counts, or `None` if any entry cannot count."""
+        most = 0
+        for provider, model in self._resolved():
+            tokens = provider.count_tokens(request._replace(model=model))
+            if tokens is None:
+                return None
+            most = max(most, tokens)
+        return most
+
     def close(self) -> None:
         """Close the providers that were made here from names."""
         for provider in self._made:
@@ -87,15 +98,16 @@ class Fallback:
     def _ask(self, request: Request, stream: bool) -> Iterator[Delta | Completion]:
         pairs = self._resolved()
         for index, (provider, model) in enumerate(pairs):
-            shown, items = False, _items(provider, request._replace(model=model), stream)
+            shown: set[str] = set()
+            items = _items(provider, request._replace(model=model), stream)
             try:
                 for item in items:
-                    shown = True
+                    shown.add("text" if isinstance(item, Completion) else item.kind)
                     yield with_cost(item, model) if isinstance(item, Completion) else item
                 return
             except ProviderError as error:
                 if (
-                    shown
+                    not may_ask_again(error, shown)
                     or index == len(pairs) - 1
                     or not (error.retryable or isinstance(error, RateLimitError))
                 ):

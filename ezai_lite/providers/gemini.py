@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from ..core.completion import Request, ToolSpec
-from ..core.content import File
 from ..core.messages import Message, ToolCall
 from ..models import Model
 from .base import HTTPProvider
 from .codec import JSON, Codec, declared, instructions, laid_out, present
 from .quirks import THINKING_TOKENS, gemini_resource
-from .reply import Reply, Reported, failed
+from .reply import GivenUp, Reply, Reported
+from .rules import Rules
 
 UNSIGNED = "skip_thought_signature_validator"  # Google's stand-in, for calls that another model made
 
@@ -31,8 +33,8 @@ _FAILED = ("MALFORMED_", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS", "MISSING
 
 
 class GeminiReply(Reply):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, tools: Mapping[str, Any]) -> None:
+        super().__init__(tools)
         self._counts: JSON = {}
         self._unsigned = 0  # characters of plain text since the last part that must be told apart
 
@@ -49,11 +51,11 @@ class GeminiReply(Reply):
                 for part in (candidate.get("content") or {}).get("parts") or ():
                     self._read_part(part)
                 if (reason := candidate.get("finishReason")) and reason != "FINISH_REASON_UNSPECIFIED":
-                    self._read_finish(reason)
+                    self._read_finish(reason, candidate.get("continuationToken"))
         if (event.get("promptFeedback") or {}).get("blockReason"):
             self.finish = "content_filter"
         if usage := event.get("usageMetadata"):
-            self._counts = usage
+            self._counts, self.working = usage, True
         self.model_id = event.get("modelVersion") or self.model_id
 
     def settle(self) -> None:
@@ -69,13 +71,15 @@ class GeminiReply(Reply):
         text, signed = part.get("text"), present(thoughtSignature=part.get("thoughtSignature")) or {}
         self.say(text, "reasoning" if part.get("thought") else "text")
         call = part.get("functionCall")
+        if call or (text is None and part.keys() - {"thought", "thoughtSignature"}):
+            self.end_part()
         if text is not None and not (signed or call):
             self._unsigned += 0 if part.get("thought") else len(text)
             return
         self._end_text()
         if call:
-            self.call(call.get("id"), call.get("name"), call.get("args"))
-            self.keep(signed, "call")
+            if self.call(call.get("id"), call.get("name"), call.get("args")):
+                self.keep(signed, "call")
         elif text is not None and not part.get("thought"):
             self.keep(signed, len(text))
         elif part:
@@ -86,11 +90,16 @@ class GeminiReply(Reply):
             self.keep({}, self._unsigned)
         self._unsigned = 0
 
-    def _read_finish(self, reason: str) -> None:
+    def _read_finish(self, reason: str, token: str | None) -> None:
         if reason.startswith(_FAILED):
-            raise failed(reason)
-        cut = reason in ("MAX_TOKENS", "CONTINUATION")
-        self.finish = "length" if cut else "content_filter" if reason.endswith(_BLOCKED) else "stop"
+            raise GivenUp(reason)
+        if reason == "CONTINUATION" and token:
+            self.finish = "continuation"
+            self.state["continuation"] = token
+        elif reason in ("MAX_TOKENS", "CONTINUATION"):
+            self.finish = "length"
+        else:
+            self.finish = "content_filter" if reason.endswith(_BLOCKED) else "stop"
 
 
 class Contents(Codec):
@@ -106,15 +115,15 @@ class Contents(Codec):
     def path(self, model: Model, stream: bool) -> str:
         return f"/{gemini_resource(model)}:{'streamGenerateContent?alt=sse' if stream else 'generateContent'}"
 
-    def options(self, request: Request, model: Model, stream: bool) -> JSON:
+    def options(self, request: Request, model: Model, rules: Rules, stream: bool) -> JSON:
         settings, system = request.settings, instructions(request.messages)
         output: JSON = {}
         if request.output_schema:
             from .schemas import bare_refs
+            from .tool_schemas import fitted_output
 
-            output.update(
-                responseMimeType="application/json", responseJsonSchema=bare_refs(request.output_schema)
-            )
+            schema = bare_refs(fitted_output(request.output_schema, rules))
+            output.update(responseMimeType="application/json", responseJsonSchema=schema)
         body: JSON = {
             "systemInstruction": {"parts": [{"text": system}]} if system else None,
             "generationConfig": present(
@@ -131,7 +140,7 @@ class Contents(Codec):
             body["toolConfig"] = {"functionCallingConfig": config}
         return body
 
-    def message(self, message: Message, state: JSON) -> list[JSON]:
+    def message(self, message: Message, state: JSON, rules: Rules) -> list[JSON]:
         if message.role == "tool":
             response = {"error" if message.is_error else "output": message.text}
             return [{"functionResponse": {"id": message.call_id, "name": message.name, "response": response}}]
@@ -153,13 +162,13 @@ class Contents(Codec):
     def tool_list(self, tools: list[bytes]) -> list[bytes]:
         return [b'{"functionDeclarations":[%s]}' % b",".join(tools)] if tools else []
 
-    def takes(self, file: File) -> bool:
-        return super().takes(file) or file.media_type.startswith(("audio/", "video/", "text/"))
-
 
 def _thinking(effort: str, model: Model) -> JSON:
     if model.has("thinking_budget"):
-        return {"thinkingBudget": 0 if effort == "none" else THINKING_TOKENS.get(effort, -1)}
+        least = 512 if "flash-lite" in model.id else 128
+        return {"thinkingBudget": {**THINKING_TOKENS, "none": 0, "minimal": least}.get(effort, -1)}
+    if effort in ("xhigh", "max") and model.has("takes_effort_xhigh"):
+        return {"thinkingLevel": "XHIGH"}
     return {"thinkingLevel": _LEVELS.get(effort, effort).upper()}
 
 
@@ -178,6 +187,13 @@ class Gemini(HTTPProvider):
     default_model = "gemini-3.8-flash"
     home = "https://generativelanguage.googleapis.com/v1beta"
     key_variables = ("GOOGLE_API_KEY", "GEMINI_API_KEY")
+
+    def _address(self) -> str:
+        gateway = os.environ.get("GOOGLE_GEMINI_BASE_URL", "").strip().rstrip("/")
+        if os.environ.get("GEMINI_BASE_URL") or not gateway:
+            return super()._address()
+        # Google's SDK adds the version to this variable.
+        return gateway if gateway.endswith(("/v1", "/v1beta", "/v1alpha")) else f"{gateway}/v1beta"
 
     def _headers(self, key: str) -> dict[str, str]:
         return {"x-goog-api-key": key} if key else {}

@@ -7,14 +7,13 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from ..core.completion import Request, ToolSpec
-from ..core.content import File
 from ..core.errors import ConfigError, ProviderError
 from ..core.messages import Message
-from ..core.stop import Stop
 from ..models import Model
 from .base import HTTPProvider
 from .codec import JSON, Codec, Encoded, declared, present
 from .reply import Reply, Reported
+from .rules import Rules
 from .schemas import inlined
 
 if TYPE_CHECKING:
@@ -43,7 +42,7 @@ class OllamaReply(Reply):
         if message.get("thinking"):
             self.say(message["thinking"], "reasoning")
             self.state["thinking"] = True
-        self.say(message.get("content"))
+        self.say_tagged(message.get("content"))
         for call in message.get("tool_calls") or ():
             self.call(call.get("id"), call["function"].get("name"), call["function"].get("arguments"))
         if event.get("done"):
@@ -59,25 +58,30 @@ class OllamaChat(Codec):
     def path(self, model: Model, stream: bool) -> str:
         return "/api/chat"
 
-    def encode(self, request: Request, model: Model, stream: bool) -> Encoded:
+    def encode(self, request: Request, model: Model, rules: Rules, stream: bool) -> Encoded:
         if request.settings.tool_choice == "none":  # the only way to say so here
             request = request._replace(tools=())
-        return super().encode(request, model, stream)
+        return super().encode(request, model, rules, stream)
 
-    def options(self, request: Request, model: Model, stream: bool) -> JSON:
+    def options(self, request: Request, model: Model, rules: Rules, stream: bool) -> JSON:
         settings = request.settings
         if settings.tool_choice not in (None, "auto"):
             self.leave_out(model, f"tool_choice={settings.tool_choice!r}")
         think: str | bool | None = None
         if effort := settings.reasoning:  # only gpt-oss knows levels
             think = effort != "none" and ("gpt-oss" not in model.id or _LEVELS.get(effort, effort))
+        schema = request.output_schema
+        if schema:
+            from .tool_schemas import fitted_output
+
+            schema = fitted_output(schema, rules)
         return {
             "model": model.id,
             "stream": stream,
             "truncate": False,
             "shift": False,
             "think": think,
-            "format": request.output_schema,
+            "format": schema,
             "options": present(
                 num_ctx=model.context_window,
                 num_predict=settings.max_tokens,
@@ -86,7 +90,7 @@ class OllamaChat(Codec):
             ),
         }
 
-    def message(self, message: Message, state: JSON) -> list[JSON]:
+    def message(self, message: Message, state: JSON, rules: Rules) -> list[JSON]:
         calls = [
             {"id": call.id, "function": {"name": call.name, "arguments": call.args or {}}}
             for call in message.tool_calls
@@ -107,9 +111,6 @@ class OllamaChat(Codec):
             "type": "function",
             "function": {**function, "parameters": inlined(function["parameters"])[0]},
         }
-
-    def takes(self, file: File) -> bool:
-        return file.url is None and file.media_type.startswith("image/")
 
 
 class Ollama(HTTPProvider):
@@ -143,14 +144,13 @@ class Ollama(HTTPProvider):
     def _codec_class(self) -> type[Codec]:
         return OllamaChat
 
-    def _wait(self, failures: list[ProviderError], stop: Stop, request: Request | None = None) -> None:
-        error = failures[-1]
+    def _advise(self, error: ProviderError) -> None:
         missing = re.search(r"""model ['"]([\w.:/-]+)['"] not found""", str(error))
         if missing and not self.official:
             error.args = (f"{error}; get it with `ollama pull {missing[1]}`",)
         elif error.code == "unreachable" and not self.official:
             error.args = (f"{error}; start Ollama with `ollama serve`, or correct OLLAMA_HOST",)
-        super()._wait(failures, stop, request)
+        super()._advise(error)
 
 
 def _address(host: str) -> str:

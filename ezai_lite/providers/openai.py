@@ -20,7 +20,8 @@ class OpenAI(HTTPProvider):
     """OpenAI, or with `base_url=` any server that copies it.
 
     `api` is `"responses"` or `"chat"`. The default is Responses at the vendor's own address, where the newer
-    models refuse tools on Chat Completions, and Chat Completions anywhere else.
+    models refuse tools on Chat Completions, and Chat Completions anywhere else, until a server there
+    says that a model needs Responses.
     """
 
     name = "openai"
@@ -32,6 +33,7 @@ class OpenAI(HTTPProvider):
         if api not in (None, "responses", "chat"):
             raise ConfigError(f"api is 'responses' or 'chat', not {api!r}")
         self.api = api
+        self._api_given = api is not None
         super().__init__(**options)
 
     def _codec_class(self) -> type[Codec]:
@@ -43,6 +45,14 @@ class OpenAI(HTTPProvider):
         from .responses import Responses
 
         return Responses
+
+    def _codec_for(self, api: str) -> Codec:
+        """Behind a gateway, a model may take tools only on Responses. An `api` that was given stands."""
+        if api != "responses" or self._api_given:
+            return self._codec
+        from .responses import Responses
+
+        return self._made(Responses)
 
 
 class XAI(OpenAI):

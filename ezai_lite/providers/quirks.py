@@ -1,6 +1,6 @@
-"""Facts about vendors that more than one module needs.
+"""Fits settings to what a model takes, by its catalog entry and its server's rules.
 
-Settings are left out only where the catalog knows a model to refuse them; an unknown model gets them all.
+Settings are changed only where the model is known to refuse them; an unknown model gets them all.
 """
 
 from __future__ import annotations
@@ -11,38 +11,56 @@ from urllib.parse import quote
 from .. import models
 from ..core.completion import Settings
 from ..models import Model
+from .rules import EFFORTS, Rules
 
 # What an effort means to the models that take a number of tokens instead.
 THINKING_TOKENS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576, "max": 24576}
-# All that OpenAI and Anthropic read. Any other image in a history would have every later request refused.
-MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
 
 
 def fit(
-    settings: Settings, model: Model, with_tools: bool, leave_out: Callable[[Model, str], None]
+    settings: Settings, model: Model, rules: Rules, with_tools: bool, warn: Callable[..., None]
 ) -> Settings:
-    """`settings` as this model takes them. `leave_out` hears of each that was dropped."""
+    """`settings` as this model takes them. `warn` is `Codec.leave_out`."""
 
     def drop(field: str, why: str = "") -> None:
         nonlocal settings
         if getattr(settings, field) is not None:
-            leave_out(model, f"{field}={getattr(settings, field)!r}{why}")
+            warn(model, f"{field}={getattr(settings, field)!r}{why}")
             settings = settings._replace(**{field: None})  # type: ignore[arg-type, unused-ignore]
 
     if not with_tools and "tools" not in (settings.extra or ()):
         settings = settings._replace(tool_choice=None)
-    if model.has(f"rejects_effort_{settings.reasoning}") or cannot_reason(model):
-        drop("reasoning")
+    if settings.reasoning is not None:
+        effort = nearest_effort(settings.reasoning, model, rules)
+        if effort is None:
+            drop("reasoning")
+        elif effort != settings.reasoning:
+            warn(model, f"reasoning={settings.reasoning!r}", f"{effort!r} is sent instead")
+            settings = settings._replace(reasoning=effort)
+    if settings.max_tokens and rules.max_output and settings.max_tokens > rules.max_output:
+        settings = settings._replace(max_tokens=rules.max_output)
     reasons = model.has("reasons_by_default") if settings.reasoning is None else settings.reasoning != "none"
-    if model.has("rejects_sampling") or (reasons and model.has("rejects_sampling_while_reasoning")):
-        why = "" if model.has("rejects_sampling") else " while reasoning"
-        drop("temperature", why)
-        drop("top_p", why)
+    for field in ("temperature", "top_p"):
+        if model.has("rejects_sampling") or field in rules.without:
+            drop(field)
+        elif reasons and model.has("rejects_sampling_while_reasoning"):
+            drop(field, " while reasoning")
     if settings.temperature is not None and model.has("rejects_both_sampling"):
         drop("top_p", " together with temperature")
-    if settings.tool_choice not in ("auto", "none") and model.has("rejects_forced_tool"):
+    forced = settings.tool_choice not in ("auto", "none")
+    if forced and (model.has("rejects_forced_tool") or "forced_tool" in rules.without):
         drop("tool_choice")
     return settings
+
+
+def nearest_effort(asked: str, model: Model, rules: Rules) -> str | None:
+    """The effort that the model takes and that is nearest to `asked`, the cheaper of two; `None` if none."""
+    taken = [effort for effort in rules.efforts if not model.has(f"rejects_effort_{effort}")]
+    if not taken or model.has("rejects_effort") or cannot_reason(model):
+        return None
+    if asked not in EFFORTS:  # a word of the vendor's own
+        return asked
+    return min(taken, key=lambda effort: abs(EFFORTS.index(effort) - EFFORTS.index(asked)))
 
 
 def cannot_reason(model: Model) -> bool:

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from ..core.completion import Request, ToolSpec
-from ..core.content import File
 from ..core.messages import Message, ToolCall
 from ..models import Model
-from .codec import JSON, Codec, data_url, declared, laid_out, present, short_id, to_json
-from .quirks import MEDIA_TYPES, cannot_reason
+from .codec import JSON, Codec, data_url, declared, laid_out, present, to_json
+from .quirks import cannot_reason
 from .reply import Reply, Reported
+from .rules import Rules
 
-MAX_ID_CHARS = 64
 _DELTAS = {
     "response.output_text.delta": "text",
     "response.reasoning_summary_text.delta": "reasoning",
@@ -21,15 +21,24 @@ _DELTAS = {
 
 
 class ResponsesReply(Reply):
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, tools: Mapping[str, Any]) -> None:
+        super().__init__(tools)
         self._items: list[JSON] = []
+        self._speaking: Any = None  # the index of the item that the last delta belonged to
 
     def feed(self, event: Any) -> None:
         kind = event.get("type")
         if kind in _DELTAS:
+            if event.get("output_index") != self._speaking:
+                self._speaking = event.get("output_index")
+                self.end_part()
             self.say(event["delta"], _DELTAS[kind])
+        elif kind in ("response.output_item.added", "response.function_call_arguments.delta"):
+            self.working = True
         elif kind == "response.output_item.done":
+            self.working = True
+            if event["item"].get("type") == "message":
+                self.end_part()
             self._items.append(event["item"])
         elif kind in ("error", "response.failed") or event.get("error"):
             raise Reported
@@ -68,12 +77,13 @@ class ResponsesReply(Reply):
         for item in self._items:
             kept = {key: item[key] for key in echoed if item.get(key)}
             if item["type"] == "function_call":
-                self.call(item.get("call_id"), item.get("name"), item.get("arguments"))
-                self.keep(kept, "call")
+                if self.call(item.get("call_id"), item.get("name"), item.get("arguments")):
+                    self.keep(kept, "call")
             elif item["type"] == "message":
                 parts = item.get("content") or ()
                 text = "".join([part.get("text") or "" for part in parts])
                 self.refusal += "".join([part.get("refusal") or "" for part in parts])
+                self.end_part()
                 self.say("" if "text" in streamed else text)
                 self.keep(kept, len(text))
             elif linked and (item["type"] != "reasoning" or item.get("encrypted_content")):
@@ -92,7 +102,7 @@ class Responses(Codec):
     def path(self, model: Model, stream: bool) -> str:
         return "/responses"
 
-    def options(self, request: Request, model: Model, stream: bool) -> JSON:
+    def options(self, request: Request, model: Model, rules: Rules, stream: bool) -> JSON:
         settings = request.settings
         choice: Any = settings.tool_choice
         if choice not in (None, "auto", "none", "required"):
@@ -115,10 +125,10 @@ class Responses(Codec):
             body["text"] = {"format": {"type": "json_schema", **openai_format(request.output_schema)}}
         return body
 
-    def message(self, message: Message, state: JSON) -> list[JSON]:
+    def message(self, message: Message, state: JSON, rules: Rules) -> list[JSON]:
         content = [_part(part) for part in message.content] if message.files else message.text
         if message.role == "tool":
-            return [{"type": "function_call_output", "call_id": _id(message.call_id), "output": content}]
+            return [{"type": "function_call_output", "call_id": message.call_id, "output": content}]
         if message.role != "assistant":
             return [{"role": message.role, "content": content}]
         layout = laid_out(message, state)
@@ -129,19 +139,12 @@ class Responses(Codec):
     def tool(self, spec: ToolSpec) -> JSON:
         return {"type": "function", **declared(spec, "parameters"), "strict": False}  # the default is true
 
-    def takes(self, file: File) -> bool:
-        return file.media_type in MEDIA_TYPES
-
-
-def _id(id: str) -> str:
-    return short_id(id, len(id) <= MAX_ID_CHARS)
-
 
 def _item(part: JSON, filling: str | ToolCall | None) -> JSON:
     if filling is None:
         return part
     if isinstance(filling, ToolCall):
-        call = {"call_id": _id(filling.id), "name": filling.name, "arguments": to_json(filling.args or {})}
+        call = {"call_id": filling.id, "name": filling.name, "arguments": to_json(filling.args or {})}
         return {"type": "function_call", **part, **call}
     if "id" not in part:
         return {"type": "message", "role": "assistant", **part, "content": filling}

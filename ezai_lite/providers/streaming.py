@@ -15,7 +15,7 @@ from .reply import Reply, Reported, decoder
 def follow(transport: Transport, blocks: Blocks, reply: Reply, show: bool) -> Iterator[Delta]:
     """Feed a stream to `reply`. This loop runs once a chunk, so it calls as little as it can."""
     parser, unshown, parse = Lines() if reply.lines else Events(), reply.unshown, decoder.raw_decode
-    quiet_since = 0.0
+    shown, quiet_since = reply.shown, 0.0
     while not reply.ended:
         try:
             block = next(blocks, None)
@@ -42,7 +42,7 @@ def follow(transport: Transport, blocks: Blocks, reply: Reply, show: bool) -> It
             elif name == "message":
                 raise ValueError("an event is not a JSON object")
             while show and unshown:
-                reply.shown = True
+                shown.add(unshown[0].kind)
                 yield unshown.pop(0)
             if reply.ended:
                 return

@@ -80,8 +80,9 @@ class OTelTracer:
         self._open(run, None, self._start(name, run.span, attributes, kind=self._api.SpanKind.CLIENT))
 
     def _on_llm_done(self, run: _Run, event: Event) -> None:
-        # The model is given again because a fallback may have answered.
+        # The provider is given again because a fallback may have answered.
         attributes = {**_genai("chat", event), **_spent(event.usage, event.cost)}
+        attributes["gen_ai.response.model"] = attributes.pop("gen_ai.request.model")
         attributes["gen_ai.response.finish_reasons"] = [event.finish]
         if self._content:
             reply = _message(Message.assistant(event.text, event.tool_calls))

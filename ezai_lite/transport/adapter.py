@@ -6,7 +6,9 @@ sends a request in one write, and a thread that reads for someone else can be cu
 
 from __future__ import annotations
 
+import contextlib
 import os
+import socket
 import threading
 from typing import Any
 
@@ -15,6 +17,9 @@ import urllib3
 
 POOL_SIZE = 256
 ONE_WRITE_BYTES = 256_000  # beyond this, joining costs more than it saves
+# A long reply that is not streamed leaves the socket silent for minutes, and a NAT then forgets it.
+# macOS calls the idle time TCP_KEEPALIVE.
+KEEP_ALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 60, "TCP_KEEPCNT": 5}
 
 
 def ca_bundle() -> str | None:
@@ -106,6 +111,15 @@ class _Held(urllib3.connection.HTTPConnection):
             super().send(data)
         else:
             self._unsent.append(data)
+
+    def _new_conn(self) -> socket.socket:
+        sock: socket.socket = super()._new_conn()
+        with contextlib.suppress(OSError):  # not every system that names an option has it
+            sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            for name, value in KEEP_ALIVE.items():
+                if hasattr(socket, name):
+                    sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+        return sock
 
     def connect(self) -> None:
         super().connect()

@@ -29,25 +29,73 @@ LINGER_S = 0.1
 Blocks = Generator[bytes, None, None]
 
 
+class Exchange:
+    """One request, and then its response with the `blocks` of its body. Errors are worded from it."""
+
+    response: requests.Response
+    blocks: Blocks
+
+    def __init__(self, host: str, base_url: str, headers: Mapping[str, str]) -> None:
+        self.host = host
+        self._base_url = base_url
+        self._headers = headers
+        self._request: requests.PreparedRequest | None = None
+        self._unsigned: Mapping[str, Any] = {}
+        self._proxies: dict[str, str] = {}
+
+    def sending(self, request: requests.PreparedRequest, unsigned: Mapping[str, Any], proxies: Any) -> None:
+        """Note what is about to leave. `unsigned` holds its headers from before a session's `auth`."""
+        self._request, self._unsigned, self._proxies = request, unsigned, proxies
+
+    @property
+    def proxy(self) -> str:
+        """The host and port of the proxy that the request goes through, or ""."""
+        return self._proxy_url().rpartition("://")[2].rpartition("@")[2].rstrip("/")
+
+    @property
+    def tunnelled(self) -> bool:
+        """Whether a proxy sees only TLS, and so cannot be the author of a response."""
+        return self._base_url.startswith("https")
+
+    def secrets(self) -> list[str]:
+        """Every credential that the request carried."""
+        from .secrets import secrets_in, secrets_in_url
+
+        found = [
+            *secrets_in(self._headers),
+            *secrets_in_url(self._base_url),
+            *secrets_in_url(self._proxy_url()),
+        ]
+        if self._request is not None:
+            found += secrets_in(self._request.headers, self._unsigned)
+            found += secrets_in_url(self._request.url or "")
+        return found
+
+    def _proxy_url(self) -> str:
+        return requests.utils.select_proxy(self._base_url, self._proxies) or ""
+
+
 class Transport:
     """Safe to share between threads. A forked child opens its own connections."""
 
     def __init__(
         self, base_url: str, headers: Mapping[str, str], timeout_s: float, session: requests.Session | None
     ) -> None:
+        self._base_url = base_url
         self._base = urlsplit(base_url)
         self._headers = {"Content-Type": "application/json", **headers}
-        self._timeout_s = timeout_s
+        self.timeout_s = timeout_s
         self._borrowed = session is not None
         self._session = session or Session()
         self._pid = os.getpid()
         self._prepared: dict[str, tuple[requests.PreparedRequest, dict[str, Any]]] = {}
         self.host = self._base.netloc.rpartition("@")[2]
 
-    def post(self, path: str, body: bytes, stop: Stop) -> tuple[requests.Response, Blocks]:
-        """A successful response and its body, which the caller must read or close."""
+    def post(self, path: str, body: bytes, stop: Stop) -> Exchange:
+        """A successful exchange, whose blocks the caller must read or close."""
         stop.check()
-        pieces = self._exchange(path, body, stop.remaining_s)
+        exchange = Exchange(self.host, self._base_url, self._headers)
+        pieces = self._exchange(exchange, path, body, stop.remaining_s)
         if stop.deadline is not None or stop.cancel is not None:
             from .watch import watched
 
@@ -59,13 +107,19 @@ class Transport:
             start = ""
             with contextlib.closing(pieces), contextlib.suppress(ProviderError):
                 start = self.read(pieces, MAX_ERROR_BYTES)
-            error = rejection(self, response.status_code, start, response.headers)
+            error = rejection(exchange, response.status_code, start, response.headers)
             if error.status in (404, 405):  # as likely a wrong base_url as a wrong model
                 root = self._base.path.rstrip("/")
                 hint = "; should base_url end in /v1?" if not root and path == "/chat/completions" else ""
                 error.args = (f"{error} (POST {root}{path}{hint})",)
             raise error
-        return response, pieces
+        exchange.response, exchange.blocks = response, pieces
+        return exchange
+
+    def above_v1(self) -> Transport:
+        """The same connections, for the paths that a server has beside its `/v1`."""
+        above = self._base._replace(path=self._base.path.rstrip("/").removesuffix("/v1"))
+        return Transport(above.geturl(), self._headers, self.timeout_s, self._own_process())
 
     def read(self, blocks: Blocks, enough: int = MAX_BODY_BYTES) -> str:
         """A whole body, or at least its first `enough` bytes."""
@@ -79,8 +133,8 @@ class Transport:
 
     def check_progress(self, since: float) -> None:
         """Keep-alives satisfy the socket's timeout, but are no answer."""
-        if time.monotonic() - since > self._timeout_s:
-            message = f"{self.host} timed out: no answer in {self._timeout_s:g} s (timeout_s)"
+        if time.monotonic() - since > self.timeout_s:
+            message = f"{self.host} timed out: no answer in {self.timeout_s:g} s (timeout_s)"
             raise ProviderError(message, retryable=True, billed=True)
 
     def linger(self, response: requests.Response, blocks: Blocks, stop: Stop) -> None:
@@ -95,21 +149,20 @@ class Transport:
             next(blocks, None)
         stop.deadline = deadline
 
-    def secrets(self) -> list[str]:
-        from .failures import secrets_in
-
-        return [*secrets_in({**self._session.headers, **self._headers}), self._base.password or ""]
-
     def close(self) -> None:
         if not self._borrowed:
             self._session.close()
 
-    def _exchange(self, path: str, body: bytes, remaining_s: float | None) -> Generator[Any, None, None]:
+    def _exchange(
+        self, exchange: Exchange, path: str, body: bytes, remaining_s: float | None
+    ) -> Generator[Any, None, None]:
         """The response, and then its blocks."""
         # The extra second lets the deadline speak first; the timeout then ends a thread left behind.
-        timeout_s = self._timeout_s if remaining_s is None else min(self._timeout_s, remaining_s + 1)
+        timeout_s = self.timeout_s if remaining_s is None else min(self.timeout_s, remaining_s + 1)
+        answered = False
         try:
-            with self._send(path, body, timeout_s) as response:
+            with self._send(exchange, path, body, timeout_s) as response:
+                answered = True
                 yield response
                 size = 0
                 for block in blocks_of(response):
@@ -121,23 +174,29 @@ class Transport:
         except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
             from .failures import breakdown
 
-            raise breakdown(self, error) from None  # the cause holds the request, key and all
+            raise breakdown(exchange, error, answered) from None  # the cause holds the request, key and all
 
-    def _send(self, path: str, body: bytes, timeout_s: float) -> requests.Response:
+    def _own_process(self) -> requests.Session:
+        """The session, with no connection that belongs to the process that forked this one."""
         if self._pid != os.getpid():
             self._pid = os.getpid()
             if self._borrowed:
                 self._session.close()  # empties its pools, and leaves the parent's sockets open
             else:
                 self._session = Session()
+        return self._session
+
+    def _send(self, exchange: Exchange, path: str, body: bytes, timeout_s: float) -> requests.Response:
+        session = self._own_process()
         template, settings = self._prepared.get(path) or self._prepare(path)
         request = requests.PreparedRequest()  # `template.copy()` would copy a cookie jar too
         vars(request).update(vars(template), headers=template.headers.copy(), body=body)
         request.headers["Content-Length"] = str(len(body))
-        if self._session.auth:  # it may sign the body, or hold a token that expires
-            request.prepare_auth(self._session.auth)
+        exchange.sending(request, template.headers, settings["proxies"])
+        if session.auth:  # it may sign the body, or hold a token that expires
+            request.prepare_auth(session.auth)
         timeout = (min(CONNECT_TIMEOUT_S, timeout_s), timeout_s)
-        return self._session.send(request, allow_redirects=False, timeout=timeout, **settings)
+        return session.send(request, allow_redirects=False, timeout=timeout, **settings)
 
     def _prepare(self, path: str) -> tuple[requests.PreparedRequest, dict[str, Any]]:
         base, (route, _, query) = self._base, path.partition("?")

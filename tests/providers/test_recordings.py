@@ -76,7 +76,8 @@ def check_embeddings(embeddings, expect):
 
 
 def check_reply(completion, expect):
-    assert (completion.text, completion.finish) == (expect["text"], expect["finish"])
+    # The SDKs glue separate parts of text together.
+    assert ("".join(completion.message.content), completion.finish) == (expect["text"], expect["finish"])
     assert completion.usage._asdict() == expect["usage"]
     assert completion.refusal == expect.get("refusal", "")
     assert bool(completion.message.reasoning) == expect.get("has_reasoning_text", False)

@@ -104,7 +104,9 @@ def test_a_call_without_arguments_has_an_empty_object(function, stream):
 
 @pytest.mark.parametrize("ids", [["", ""], ["call_0", "call_0"], [None, "call_1_1"]])
 def test_every_call_of_a_reply_gets_its_own_id(ids, stream):
-    calls = reply_to(CHAT, chat(calls=[("f", {}, id) for id in ids]), stream=stream).tool_calls
+    calls = reply_to(
+        CHAT, chat(calls=[("f", {"n": n}, id) for n, id in enumerate(ids)]), stream=stream
+    ).tool_calls
     assert len({call.id for call in calls} - {""}) == 2
     assert set(filter(None, ids)) <= {call.id for call in calls}
 
@@ -334,7 +336,7 @@ def test_a_paused_turn_goes_on_and_counts_as_one_reply(stream):
         (ANTHROPIC, "claude-sonnet-5-5", Settings(reasoning="high"), '"output_config": {"effort": "high"}'),
         (ANTHROPIC, "claude-haiku-4-5", Settings(reasoning="high", max_tokens=4000), '"budget_tokens": 2000'),
         (ANTHROPIC, "claude-haiku-5-5", Settings(reasoning="none"), '"thinking": {"type": "disabled"}'),
-        (GEMINI, "gemini-2.5-flash", Settings(reasoning="none"), '"thinkingBudget": 0'),
+        (GEMINI, "gemini-2.5-flash-lite", Settings(reasoning="none"), '"thinkingBudget": 0'),
         (GEMINI, "gemini-3.8-flash", Settings(reasoning="max"), '"thinkingLevel": "HIGH"'),
         (RESPONSES, "gpt-6-luna", Settings(0.5, reasoning="none"), '"temperature": 0.5'),
         (OPENROUTER, "a/b", Settings(reasoning="low"), '"reasoning": {"effort": "low"}'),
@@ -352,12 +354,10 @@ def test_reasoning_effort_in_each_vendors_words(dialect, model, settings, wanted
     [
         (ANTHROPIC, "claude-opus-5-5", Settings(temperature=0), "temperature"),
         (ANTHROPIC, "claude-opus-5-5", Settings(tool_choice="required"), "tool_choice"),
-        (ANTHROPIC, "claude-opus-5-5", Settings(reasoning="none"), "thinking"),
         (ANTHROPIC, "claude-haiku-4-5", Settings(temperature=0, top_p=0.5), "top_p"),
         (ANTHROPIC, "claude-haiku-4-5", Settings(reasoning="low", tool_choice="clock"), "tool_choice"),
         (ANTHROPIC, "claude-haiku-4-5", Settings(reasoning="low", max_tokens=500), "thinking"),
         (RESPONSES, "gpt-6-luna", Settings(temperature=0), "temperature"),
-        (RESPONSES, "gpt-6-luna", Settings(reasoning="minimal"), "reasoning"),
         (RESPONSES, "gpt-4o", Settings(reasoning="low"), "reasoning"),
         (OLLAMA, "llama3.2", Settings(tool_choice="required"), "tool_choice"),
     ],

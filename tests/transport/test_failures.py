@@ -59,6 +59,20 @@ DAILY = [{"violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}
         (error(400, "The prompt is longer than the maximum model length of 8"), ContextOverflow, False),
         (error(400, "The input is longer than the model's context length"), ContextOverflow, False),
         (error(400, "Input is too long for requested model."), ContextOverflow, False),
+        (
+            error(400, "Trying to keep the first 9000 tokens when context the overflows."),
+            ContextOverflow,
+            False,
+        ),
+        (error(400, "litellm.ContextWindowExceededError: too long"), ContextOverflow, False),
+        (error(422, "`inputs` tokens + `max_new_tokens` must be <= 4096."), ContextOverflow, False),
+        (error(422, "`inputs` must have less than 1024 tokens."), ContextOverflow, False),
+        (error(400, "Too many input tokens. Max input tokens: 8192"), ContextOverflow, False),
+        (error(400, "Prompt contains 40000 tokens, too large for model with 32768"), ContextOverflow, False),
+        (error(500, "Context size has been exceeded."), ContextOverflow, False),
+        (error(429, "Request too large for gpt-4o on tokens per min (TPM)"), ContextOverflow, False),
+        (Reply("<h1>413 Request Entity Too Large</h1>", 413), ContextOverflow, False),
+        (error(429, "Too many input tokens, please wait"), RateLimitError, True),
         (error(402), RateLimitError, False),
         (error(400, "Your credit balance is too low"), RateLimitError, False),
         (error(400, code="context_length_exceeded"), ContextOverflow, False),
@@ -78,12 +92,7 @@ DAILY = [{"violations": [{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}
 )
 def test_each_refusal_has_its_type(server, step, kind, retryable):
     raised = failure(server, step)
-    assert (type(raised), raised.status, raised.retryable, raised.billed) == (
-        kind,
-        step.status,
-        retryable,
-        False,
-    )
+    assert (type(raised), raised.status, raised.retryable) == (kind, step.status, retryable)
 
 
 @pytest.mark.parametrize(
@@ -139,6 +148,9 @@ def test_any_error_body_gives_our_error(server, body, after):
     [
         (error(429, headers={"retry-after": "1.5"}), 1.5),
         (error(429, headers={"retry-after-ms": "250", "retry-after": "9"}), 0.25),
+        (error(429, headers={"retry-after-ms": "0", "retry-after": "1"}), 1),
+        (error(429, headers={"retry-after": "0"}), 0.001),
+        (error(429, headers={"retry-after": formatdate(0, usegmt=True)}), 0.001),
         (error(429, details=[{"retryDelay": "48s"}]), 48),
         (lambda _: error(429, headers={"retry-after": formatdate(time.time() + 100, usegmt=True)}), 100),
         (error(429, headers={"retry-after": "nan"}), 0.001),
@@ -157,7 +169,8 @@ def test_the_wait_is_the_one_asked_for_and_on_retry_may_forbid_it(server, step, 
 @pytest.mark.parametrize(
     ("step", "attempts", "billed"),
     [
-        (error(500), 3, False),
+        (error(503), 3, False),
+        (error(500), 3, True),
         (error(400), 1, False),
         (error(429, code="insufficient_quota", headers=NOW), 1, False),
         (error(429, headers={"retry-after": "121"}), 1, False),

@@ -1,0 +1,131 @@
+"""What each server takes, as data. Codecs read these rules, and never ask which vendor they talk to.
+
+The rules of a request are laid over one another: the defaults, the wire format's row, the vendor's row, the
+rows of the model's family, and last what `remedies` has learned from the server's own refusals. What is true
+of one model id (its efforts, whether it takes a temperature) is in the catalog, among its capabilities.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+
+
+class Rules(NamedTuple):
+    """The defaults suit a server of which nothing is known. A pattern must match in full; "" takes all."""
+
+    api: str = ""  # the format that this model needs, if that is not the provider's usual one
+
+    # Settings
+    cap_name: str = ""  # Chat's name for the output cap; "" chooses by the model
+    max_output: int | None = None  # a larger cap is lowered to this
+    efforts: tuple[str, ...] = EFFORTS
+    without: tuple[str, ...] = ()  # fields of the body that the server refuses
+
+    # History
+    alternates: bool = False  # one system message, and then the user and the assistant strictly in turn
+    call_id: str = ""
+    reasoning_back: str = "own"  # `reasoning_content` goes on the server's "own" replies, on "all" or "none"
+
+    # Files, by the start of their media type
+    media: tuple[str, ...] = ("image/", "application/pdf")
+    media_by_url: tuple[str, ...] = ("image/", "application/pdf")
+    max_image_bytes: int | None = None
+    max_file_bytes: int | None = None
+
+    # Schemas
+    property_name: str = r"[A-Za-z0-9_.-]{1,64}"  # Claude's, which may be behind any gateway
+    simple_schemas: bool = False  # no `const`, `oneOf` or `allOf`
+
+    counters: tuple[str, ...] = ()  # the ways to count tokens that are worth trying; see `counting`
+    refused: tuple[int, ...] = ()  # fingerprints of the files, tools and states that the server turned down
+
+
+Row = dict[str, Any]
+
+_WEB_MEDIA = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
+_ANY_MEDIA = ("image/", "application/pdf", "audio/", "video/", "text/")
+_CLAUDE: Row = {
+    "max_image_bytes": 5 * 2**20 * 3 // 4,  # 5 MB once it is Base64
+    "max_file_bytes": 32 * 10**6 * 3 // 4,  # the limit of a whole request
+    "property_name": Rules().property_name,
+}
+NINE_CHARACTERS = r"[A-Za-z0-9]{9}"
+
+# By a codec's `api`.
+FORMATS: dict[str, Row] = {
+    # Chat templates raise an error on any other order, and there is no asking a server which one it has.
+    "chat": {"alternates": True, "media_by_url": ("image/",), "counters": ("vllm", "llama.cpp")},
+    "responses": {"call_id": r".{1,64}", "media": _WEB_MEDIA, "counters": ("responses",)},
+    "messages": {**_CLAUDE, "call_id": r"[A-Za-z0-9_-]+", "media": _WEB_MEDIA, "counters": ("messages",)},
+    "contents": {
+        "media": _ANY_MEDIA,
+        "media_by_url": _ANY_MEDIA,
+        "simple_schemas": True,
+        "counters": ("contents",),
+    },
+    "native": {"media": ("image/",), "media_by_url": (), "property_name": "", "simple_schemas": True},
+}
+
+# By vendor, and then by "vendor api" for what holds on one of its formats alone.
+VENDOR_RULES: dict[str, Row] = {
+    "openai": {"media": _WEB_MEDIA, "property_name": ""},
+    "openai chat": {
+        "cap_name": "max_completion_tokens",
+        "alternates": False,
+        "call_id": r".{1,40}",
+        "efforts": EFFORTS[:-1],
+        "counters": (),
+    },
+    "xai": {
+        "cap_name": "max_completion_tokens",
+        "alternates": False,
+        "media": ("image/png", "image/jpeg", "image/webp", "application/pdf"),
+        "counters": (),
+    },
+    "openrouter": {"cap_name": "max_tokens", "media_by_url": Rules().media_by_url, "counters": ()},
+    "ollama": {"cap_name": "max_tokens", "counters": ()},
+    "deepseek": {"cap_name": "max_tokens", "reasoning_back": "all", "counters": ()},
+    "mistral": {"cap_name": "max_tokens", "without": ("stream_options",), "counters": ()},
+    "groq": {"counters": ()},
+}
+
+# Whose server an address is, whichever class was pointed at it.
+HOSTS = {
+    "api.openai.com": "openai",
+    "api.x.ai": "xai",
+    "openrouter.ai": "openrouter",
+    "api.deepseek.com": "deepseek",
+    "api.mistral.ai": "mistral",
+    "api.groq.com": "groq",
+}
+
+# What follows a model to any host: the format, a pattern that is sought in the model's id, and the row.
+FAMILIES: list[tuple[str, str, Row]] = [
+    ("chat", r"claude", _CLAUDE),
+    ("chat", r"(mis|mix|minis|magis|codes|devs|pix)tral", {"call_id": NINE_CHARACTERS}),
+    ("native", r"^(llama[234]|gemma[23]|qwen2|phi3|mistral(:|$)|smollm)", {"efforts": ()}),
+]
+
+
+def vendor_at(hostname: str) -> str:
+    """The vendor that owns this host or the domain above it, or ""."""
+    return next((vendor for host, vendor in HOSTS.items() if f".{hostname}".endswith(f".{host}")), "")
+
+
+@lru_cache(maxsize=256)
+def rules_for(api: str, vendor: str, model_id: str) -> Rules:
+    """What is known beforehand of this model, in this format, at this vendor ("" if none is known)."""
+    row = {**FORMATS[api], **VENDOR_RULES.get(vendor, {}), **VENDOR_RULES.get(f"{vendor} {api}", {})}
+    for format, pattern, family in FAMILIES:
+        if format == api and re.search(pattern, model_id.lower()):
+            row.update(family)
+    return Rules(**row)
+
+
+def matches(pattern: str, text: str) -> bool:
+    """Whether `text` meets a rule's pattern."""
+    return not pattern or re.fullmatch(pattern, text) is not None
