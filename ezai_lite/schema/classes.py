@@ -71,6 +71,9 @@ def _record(describer: Describer, kind: Any, scope: Scope) -> Shape:
     """A dataclass, a TypedDict or a NamedTuple."""
     hints = dict(_hints(describer, kind, scope))
     prose, notes = parse_docstring(kind.__doc__)
+    for base in kind.__mro__[1:]:  # an inherited field keeps its description
+        if annotations_of(base):
+            notes = {**parse_docstring(base.__doc__)[1], **notes}
     shapes, required = {}, []
     for field in _fields(kind, hints):
         annotation, home = hints.get(field.name, (Any, scope))
@@ -158,6 +161,8 @@ def _model(describer: Describer, kind: Any, scope: Scope) -> Shape:
 
 def _validated(kind: Any, value: Any, spot: Spot) -> Any:
     try:
+        if not spot.loose and hasattr(kind, "__pydantic_validator__"):
+            return kind.model_validate_json(json.dumps(value), strict=True)
         if hasattr(kind, "model_validate_json"):  # a strict model takes dates as text only this way
             return kind.model_validate_json(json.dumps(value))
         return kind.model_validate(value)

@@ -10,6 +10,7 @@ from .shape import Mismatch, Shape, Spot, copy_json, is_number, same, shorten, s
 from .values import to_json
 
 MAX_PROBLEMS = 5
+_PLAIN_TYPES = ("string", "integer", "number", "boolean", "null")
 
 
 def _scalar(name: str, expected: str, fits: Callable[[Any], bool], make: Callable[[Any], Any]) -> Shape:
@@ -21,11 +22,18 @@ def _whole(value: Any) -> bool:
     return type(value) is int or (is_number(value) and value.is_integer() and abs(value) < 2**53)
 
 
+def _read_float(value: Any, spot: Spot) -> float:
+    number = spot.take(value, lambda given: is_number(given) and abs(given) <= sys.float_info.max, "a number")
+    if not spot.loose and float(number) != number:  # in `float | int`, a long integer keeps its digits
+        raise spot.wrong("a number", value)
+    return float(number)
+
+
 ANY = Shape({}, copy_json)
 SCALARS: dict[type, Shape] = {
     str: _scalar("string", "a string", lambda value: isinstance(value, str), str),
     int: _scalar("integer", "an integer", _whole, int),
-    float: _scalar("number", "a number", lambda v: is_number(v) and abs(v) <= sys.float_info.max, float),
+    float: Shape({"type": "number"}, _read_float),
     bool: _scalar("boolean", "true or false", lambda value: isinstance(value, bool), bool),
     type(None): _scalar("null", "null", lambda value: value is None, lambda value: None),
     object: ANY,
@@ -48,18 +56,27 @@ def choice(options: Sequence[Any]) -> Shape:
 
 
 def union(options: Sequence[Shape]) -> Shape:
+    schemas = [option.schema for option in options]
+    has_rivals = sum(each.get("type") not in _PLAIN_TYPES for each in schemas) > 1
+    formats = [each.get("format") for each in schemas]
+    ordered = list(options)
+    if "date" in formats and "date-time" in formats[: formats.index("date")]:  # a day is not its midnight
+        ordered.insert(formats.index("date-time"), ordered.pop(formats.index("date")))
+
     def read(value: Any, spot: Spot) -> Any:
-        # An option that fits as it is beats one that fits after coercion: "5" stays text in `int | str`.
-        for attempt in (Spot(spot.path, False, spot.tried), spot)[: 1 + spot.loose]:
+        if has_rivals:
+            from .options import read_best
+
+            return read_best(ordered, value, spot)
+        for attempt in spot.attempts():
             errors = []
-            for option in options:
+            for option in ordered:
                 try:
                     return option.read(value, attempt)
                 except Mismatch as error:
                     errors.append(error)
         raise spot.none_fit(errors, value)
 
-    schemas = [option.schema for option in options]
     if SCALARS[float] in options:  # a number may be an integer already
         schemas = [option.schema for option in options if option is not SCALARS[int]]
     return Shape(

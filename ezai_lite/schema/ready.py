@@ -1,8 +1,8 @@
 """Validates values against a JSON Schema that somebody else wrote.
 
-Nothing is fetched and nothing is coerced. A keyword that is unknown, malformed or points outside the schema
-passes: refusing a good value would make the tool unusable. So does `pattern`, because a stranger's regular
-expression is in another dialect and can run for ever.
+Nothing is fetched, and a value that fits is never changed. A keyword that is unknown, malformed or points
+outside the schema passes: refusing a good value would make the tool unusable. So does `pattern`, because a
+stranger's regular expression is in another dialect and can run for ever.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from urllib.parse import unquote
 
 from ..core.errors import ConfigError
 from .forms import together, unknown
-from .shape import Mismatch, Shape, Spot, copy_json, is_number, same, show
+from .shape import Mismatch, Shape, Spot, copy_json, is_number, parse_json, same, show
 
 _TYPES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "string": ("a string", lambda value: isinstance(value, str)),
@@ -50,17 +50,54 @@ _SKIPPED |= {"dependencies", "dependentRequired", "dependentSchemas", "unevaluat
 
 def ready_shape(schema: dict[str, Any]) -> Shape:
     try:
-        root = json.loads(json.dumps(schema, allow_nan=False))
+        root = json.loads(json.dumps(schema), parse_constant=lambda name: ..., object_hook=_finite)
+        json.dumps(root)
     except (TypeError, ValueError, RecursionError) as error:
         raise ConfigError(f"a JSON Schema must be plain JSON: {error}") from error
 
     def read(value: Any, spot: Spot) -> Any:
         value = copy_json(value, spot)
-        if problems := _Validation(root).problems(root, value, spot):
+        problems = _Validation(root).problems(root, value, spot)
+        if problems and spot.loose:
+            value = _Coercion(root).coerced(root, value, spot)
+            problems = _Validation(root).problems(root, value, spot)
+        if problems:
             raise together(problems)
         return value
 
     return Shape(root, read)
+
+
+def _finite(node: dict[str, Any]) -> dict[str, Any]:
+    """Without the keywords that hold NaN or Infinity, as Python servers write for "no limit"."""
+    return {
+        key: item
+        for key, item in node.items()
+        if item is not ... and not (type(item) is list and ... in item)
+    }
+
+
+def _target(root: dict[str, Any], schema: dict[str, Any]) -> Any:
+    """The part of `root` that this schema's `$ref` names; None if there is none."""
+    start, *steps = unquote(_get(schema, "$ref", str)).split("/")
+    target: Any = root if start == "#" else None
+    for step in steps:
+        if isinstance(target, list):
+            target = {str(index): item for index, item in enumerate(target)}
+        target = target.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(target, dict) else None
+    return target
+
+
+def _item_schema(schema: dict[str, Any], index: int) -> Any:
+    first, rest = _get(schema, "prefixItems", list), schema.get("items")
+    if isinstance(rest, list):  # the spelling before 2020
+        first, rest = rest, schema.get("additionalItems")
+    return first[index] if index < len(first) else rest
+
+
+def _property_schema(schema: dict[str, Any], name: str) -> Any:
+    rest = "patternProperties" in schema or schema.get("additionalProperties")
+    return _get(schema, "properties", dict).get(name, rest)
 
 
 def _get(schema: dict[str, Any], keyword: str, kind: type) -> Any:
@@ -95,17 +132,10 @@ class _Validation:
         return list(dict.fromkeys(found))
 
     def reference(self, schema: dict[str, Any], value: Any, spot: Spot) -> list[Mismatch]:
-        start, *steps = unquote(_get(schema, "$ref", str)).split("/")
-        if start != "#":
+        target = _target(self.root, schema)
+        if target is None:
             self.skipped |= "$ref" in schema
             return []
-        target: Any = self.root
-        for step in steps:
-            if isinstance(target, list):
-                target = {str(index): item for index, item in enumerate(target)}
-            target = (
-                target.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(target, dict) else None
-            )
         # Each target is checked once for each place, which ends loops and keeps the time polynomial.
         key = (id(target), spot.path)
         if key not in self.followed:
@@ -127,22 +157,73 @@ class _Validation:
 
     def properties(self, schema: dict[str, Any], value: Any, spot: Spot) -> Iterator[Mismatch]:
         known = _get(schema, "properties", dict)
-        rest = "patternProperties" in schema or schema.get("additionalProperties")
         for name in _get(schema, "required", list):
             if isinstance(name, str) and name not in value:
                 yield spot.at(name).problem("required, but missing")
         for name, item in value.items():
-            if name not in known and rest is False:
+            inner = _property_schema(schema, name)
+            if name not in known and inner is False:
                 yield unknown(spot.at(name), known)
             else:
-                yield from self.problems(known.get(name, rest), item, spot.at(name))
+                yield from self.problems(inner, item, spot.at(name))
 
     def items(self, schema: dict[str, Any], value: Any, spot: Spot) -> Iterator[Mismatch]:
-        first, rest = _get(schema, "prefixItems", list), schema.get("items")
-        if isinstance(rest, list):  # the spelling before 2020
-            first, rest = rest, schema.get("additionalItems")
         for index, item in enumerate(value):
-            yield from self.problems(first[index] if index < len(first) else rest, item, spot.at(index))
+            yield from self.problems(_item_schema(schema, index), item, spot.at(index))
+
+
+class _Coercion:
+    """Gives the parts of a value that do not fit the two readings that a function's arguments get.
+
+    Text may stand for the JSON that it holds, and null for an optional property that was not given.
+    """
+
+    def __init__(self, root: dict[str, Any]) -> None:
+        self.root = root
+        self.done: dict[Any, tuple[Any, Any]] = {}  # with each value, so that its id stays its own
+
+    def fits(self, schema: Any, value: Any, spot: Spot) -> bool:
+        return not _Validation(self.root).problems(schema, value, spot)
+
+    def coerced(self, schema: Any, value: Any, spot: Spot) -> Any:
+        # Once for each place, as in validation: references may loop, or double at each step.
+        key = (id(schema), id(value), spot.path)
+        if key not in self.done:
+            self.done[key] = value, value
+            if isinstance(schema, dict) and not self.fits(schema, value, spot):
+                read = self.unquoted if isinstance(value, str) else self.parts
+                self.done[key] = value, read(schema, value, spot)
+        return self.done[key][1]
+
+    def unquoted(self, schema: dict[str, Any], text: str, spot: Spot) -> Any:
+        try:
+            inner = parse_json(text)
+        except Mismatch:
+            return text
+        if isinstance(inner, str) or (isinstance(inner, float) and abs(inner) >= 2**53):  # digits may be lost
+            return text
+        inner = self.coerced(schema, inner, spot)
+        return inner if self.fits(schema, inner, spot) else text
+
+    def parts(self, schema: dict[str, Any], value: Any, spot: Spot) -> Any:
+        for part in (_target(self.root, schema), *_get(schema, "allOf", list)):
+            value = self.coerced(part, value, spot)
+        for keyword in ("anyOf", "oneOf"):
+            options = _get(schema, keyword, list)
+            if not any(self.fits(option, value, spot) for option in options):
+                tried = ((option, self.coerced(option, value, spot)) for option in options)
+                value = next((made for option, made in tried if self.fits(option, made, spot)), value)
+        if isinstance(value, list):
+            return [self.coerced(_item_schema(schema, n), item, spot.at(n)) for n, item in enumerate(value)]
+        if not isinstance(value, dict):
+            return value
+        made = {}
+        for name, item in value.items():
+            inner = _property_schema(schema, name)
+            optional = name in _get(schema, "properties", dict) and name not in _get(schema, "required", list)
+            if item is not None or not optional or self.fits(inner, None, spot.at(name)):
+                made[name] = self.coerced(inner, item, spot.at(name))
+        return made
 
 
 def _unmet(schema: dict[str, Any], value: Any) -> Iterator[str]:

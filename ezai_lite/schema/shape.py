@@ -46,6 +46,11 @@ class Spot:
             raise Mismatch(_TOO_DEEP)
         return Spot((*self.path, key), self.loose, self.tried)
 
+    def attempts(self) -> list[Spot]:
+        """An option that fits as it is beats one that fits after coercion: "5" stays text in `int | str`."""
+        exact = Spot(self.path, False, self.tried)
+        return [exact, self] if self.loose else [exact]
+
     def problem(self, text: str) -> Mismatch:
         steps = [f"[{key}]" if isinstance(key, int) else f".{shorten(str(key))}" for key in self.path]
         return Mismatch(f"{''.join(steps).removeprefix('.')}: {text}" if steps else text)
@@ -132,10 +137,19 @@ def copy_json(value: Any, spot: Spot) -> Any:
     raise spot.wrong("a JSON value", value)
 
 
+def _one_value_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    made: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in made and not same(made[key], value):
+            raise Mismatch(f"the key {show(key)} is given twice, with different values")
+        made[key] = value
+    return made
+
+
 def parse_json(text: str) -> Any:
-    """Strict JSON: no NaN or Infinity, and at most MAX_DEPTH levels. Raises Mismatch."""
+    """Strict JSON: no NaN, no key with two values, and at most MAX_DEPTH levels. Raises Mismatch."""
     try:
-        return copy_json(json.loads(text), Spot((), False, {}))
+        return copy_json(json.loads(text, object_pairs_hook=_one_value_each), Spot((), False, {}))
     except RecursionError:
         raise Mismatch(_TOO_DEEP) from None
     except ValueError as error:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 from typing import Any
 
 MAX_DEPTH = 100
 MAX_ITEMS = 1_000_000
-_CUT = "[cut: too many items]"
+CUT = "[cut: too many items]"
+_MAX_HEX_BYTES = 64  # enough for a digest or an id
 
 
 def encodable(text: str) -> str:
@@ -18,13 +19,19 @@ def encodable(text: str) -> str:
     return text if text.isascii() else text.encode("utf-8", "replace").decode()
 
 
-def to_json(value: Any, *, max_items: int = MAX_ITEMS) -> Any:
-    """A value that `json.dumps` accepts. Cycles, and what lies beyond the limits, become markers."""
-    return _Walk(max_items).visit(value)
+def to_json(
+    value: Any, *, max_items: int = MAX_ITEMS, attach: Callable[[Any], str | None] | None = None
+) -> Any:
+    """A value that `json.dumps` accepts. Cycles, and what lies beyond the limits, become markers.
+
+    `attach` is offered each object that is not plain JSON. If it gives a text, that stands for the object.
+    """
+    return _Walk(max_items, attach).visit(value)
 
 
 class _Walk:
-    def __init__(self, items_left: int) -> None:
+    def __init__(self, items_left: int, attach: Callable[[Any], str | None] | None) -> None:
+        self.attach = attach
         self.items_left = items_left
         self.inside: set[int] = set()
 
@@ -44,61 +51,63 @@ class _Walk:
             return "[cut: too deep]"
         self.inside.add(id(value))
         try:
-            return self.expand(value if type(value) in (dict, list) else _simplify(value))
+            return self.expand(value)
         except Exception as error:  # the work that made this value is done, and must not look failed
             return f"[unreadable {type(value).__name__}: {type(error).__name__}]"
         finally:
             self.inside.remove(id(value))
 
     def expand(self, value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return self.mapping(value)
-        if isinstance(value, str) or not isinstance(value, Iterable):
-            return self.visit(value)
+        if type(value) is dict:
+            return self.mapping(value.items())
+        if type(value) is list:
+            return self.array(value)
+        if self.attach and (mention := self.attach(value)) is not None:
+            return mention
+        if isinstance(value, bytes):
+            return _bytes_as_text(value)
+        from .objects import Pairs, simplify
+
+        content = simplify(value)
+        if isinstance(content, Pairs):
+            return self.mapping(content.pairs)
+        if isinstance(content, Mapping):
+            return self.mapping(content.items())
+        if isinstance(content, (str, bytes)) or not isinstance(content, Iterable):
+            return self.visit(content)
+        return self.array(content)
+
+    def array(self, value: Iterable[Any]) -> list[Any]:
         items: list[Any] = []
-        for item in value:
-            if self.items_left <= 0:
-                return [*items, _CUT]
-            items.append(self.visit(item))
+        try:
+            for item in value:
+                if self.items_left <= 0:
+                    return [*items, CUT]
+                items.append(self.visit(item))
+        except Exception as error:  # a cursor or a generator failed, after these items
+            return [*items, f"[cut: {type(error).__name__} while reading the rest]"]
         if isinstance(value, (set, frozenset)):  # their order differs between processes
             items.sort(key=lambda item: (0, item) if isinstance(item, (int, float)) else (1, str(item)))
         return items
 
-    def mapping(self, value: Mapping[Any, Any]) -> dict[str, Any]:
+    def mapping(self, pairs: Iterable[tuple[Any, Any]]) -> dict[str, Any]:
         made: dict[str, Any] = {}
-        for key, item in value.items():
+        for key, item in pairs:
             if self.items_left <= 0:
-                return {**made, "...": _CUT}
+                return {**made, "...": CUT}
             name = key if type(key) is str else self.visit(key)
             name = name if isinstance(name, str) else json.dumps(name, ensure_ascii=False)
-            if name in made:  # 1 and "1" are two keys
+            while name in made:  # 1 and "1" are two keys, and a row may have two columns of one name
                 name = f"{name} ({len(made) + 1})"
             made[name] = self.visit(item)
         return made
 
 
-def _simplify(value: Any) -> Any:
-    """A mapping, an iterable or a scalar with the same content. Nothing is imported to recognise a class."""
-    kind = type(value)
-    if isinstance(value, (bytes, bytearray)):
-        return value.decode("utf-8", "replace")
-    if hasattr(kind, "model_dump"):
-        if hasattr(kind, "__pydantic_serializer__"):
-            return value.model_dump(mode="json", by_alias=True)
-        return value.model_dump()
-    if hasattr(kind, "__dataclass_fields__"):
-        from dataclasses import fields
-
-        return {field.name: getattr(value, field.name) for field in fields(value)}
-    for method in ("_asdict", "isoformat", "to_dict", "tolist"):
-        if hasattr(kind, method):
-            return getattr(value, method)()
-    if isinstance(value, Iterator) or (isinstance(value, Iterable) and isinstance(value, Sized)):
-        return dict(value) if hasattr(kind, "keys") and not isinstance(value, Mapping) else value
-    if isinstance(value, BaseException):
-        return f"{kind.__name__}: {value}"
-    text = str(value)
-    if text == object.__repr__(value):  # an address tells the model nothing
-        attributes = getattr(value, "__dict__", {})
-        return {key: item for key, item in attributes.items() if key[:1] != "_"} or kind.__name__
-    return text
+def _bytes_as_text(data: bytes) -> str:
+    """Text with any stray byte spelled out. What is not text would be noise, so it becomes a short note."""
+    undecodable = len(data) - len(data.decode("utf-8", "ignore").encode())
+    if b"\0" not in data and undecodable * 5 <= len(data):
+        return data.decode("utf-8", "backslashreplace")
+    if len(data) <= _MAX_HEX_BYTES:
+        return f"[{len(data)} bytes, in hex: {data.hex()}]"
+    return f"[{len(data):,} bytes of binary data, not shown]"

@@ -40,9 +40,11 @@ class Arguments:
                 self._defaults.setdefault(name, stated["default"])
 
     def _ready(self, schema: dict[str, Any]) -> Shape:
-        if not isinstance(schema, dict) or schema.get("type", "object") != "object":
+        stated = (schema.get("type") or "object") if isinstance(schema, dict) else None
+        # Foreign schemas also say ["object", "null"] or "OBJECT". Arguments are an object in any case.
+        if "object" not in [str(name).lower() for name in (stated if isinstance(stated, list) else [stated])]:
             raise ConfigError(f'parameters takes a JSON Schema with "type": "object", not {schema!r:.80}')
-        return shape_of({"type": "object", **schema})
+        return shape_of({"type": "object", **{key: schema[key] for key in schema if key != "type"}})
 
     def _derived(self, notes: Mapping[str, str]) -> Shape:
         signature, describer = self._signature, Describer()

@@ -15,7 +15,7 @@ from ..core.log import log
 from ..core.run_context import RunContext
 from ..schema.docstring import parse_docstring
 from ..schema.scope import Scope
-from ..schema.values import MAX_ITEMS
+from ..schema.values import CUT, MAX_ITEMS
 from .arguments import Arguments
 from .names import safe_name
 from .signature import REQUIRED, Signature, is_async, layers_of
@@ -150,7 +150,10 @@ class Tool(ToolSpec):
         if isinstance(result, CoroutineType):
             result.close()
             raise ConfigError(f"tool {self.name!r}: {_NOT_ASYNC}")
-        return list(islice(result, MAX_ITEMS)) if isinstance(result, GeneratorType) else result
+        if not isinstance(result, GeneratorType):
+            return result
+        items = list(islice(result, MAX_ITEMS + 1))
+        return [*items[:MAX_ITEMS], CUT] if len(items) > MAX_ITEMS else items
 
     def replace(self, **options: Any) -> Tool:
         """A copy with another name, description or options."""
@@ -178,12 +181,32 @@ def _identity(layers: list[Any]) -> tuple[str, str]:
     for layer in layers:
         own = vars(layer) if isinstance(layer, functools.partial) else None
         names.append(getattr(layer, "__name__", type(layer).__name__) if own is None else own.get("__name__"))
-        docstrings.append(layer.__doc__ if own is None else own.get("__doc__"))
+        docstrings.append(_docstring(layer) if own is None else own.get("__doc__"))
         if own is None and hasattr(layer, "__name__"):
             break
     # A callable object is named after its class, but `__call__` knows the parameters best.
     ordered = docstrings[::-1] if names[-1] == "__call__" else docstrings
     return next(filter(None, names), ""), next(filter(None, ordered), "")
+
+
+def _docstring(layer: Any) -> str | None:
+    """A method or a callable object that has no docstring inherits that of the nearest base class."""
+    if layer.__doc__ or isinstance(layer, FunctionType):
+        return layer.__doc__  # type: ignore[no-any-return]
+    owner = layer.__self__ if isinstance(layer, MethodType) else layer
+    for base in (owner if isinstance(owner, type) else type(owner)).__mro__:
+        if base.__module__.partition(".")[0] in (
+            "builtins",
+            "abc",
+            "collections",
+            "typing",
+            "typing_extensions",
+        ):
+            continue  # theirs are about Python, not about the tool
+        inherited = vars(base).get(getattr(layer, "__name__", "")) if isinstance(layer, MethodType) else base
+        if inherited is not None and (text := getattr(inherited, "__func__", inherited).__doc__):
+            return str(text)
+    return None
 
 
 class _Mark(NamedTuple):

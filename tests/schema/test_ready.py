@@ -1,6 +1,7 @@
 """Ready JSON Schemas are judged as `jsonschema` judges them."""
 
 import json
+from contextlib import suppress
 
 import pytest
 from hypothesis import given, settings
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
 from ezai_lite.schema import Mismatch, shape_of
+from ezai_lite.schema.shape import Spot
 from tests.schema.strategies import json_values, names, nested
 
 TYPES = st.sampled_from(["string", "integer", "number", "boolean", "null", "array", "object"])
@@ -45,7 +47,7 @@ schemas = st.recursive(
 
 def fits(schema, value):
     try:
-        assert shape_of(schema).convert(value) == value
+        assert shape_of(schema).read(value, Spot((), False, {})) == value
     except Mismatch:
         return False
     return True
@@ -67,6 +69,8 @@ def test_verdicts_agree_with_jsonschema(inner, drawn):
 )
 def test_a_malformed_schema_raises_nothing_foreign(schema, value):
     assert fits(schema, value) in (True, False)
+    with suppress(Mismatch):
+        assert fits(schema, shape_of(schema).convert(value))
 
 
 def test_a_reference_to_itself_ends():

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ezai_lite.tools import as_tool
+from ezai_lite.tools import as_tool, tool
 
 STYLES = {
     "google": """Look up weather.
@@ -130,3 +130,105 @@ PIECES = [
 def test_any_docstring_is_accepted_and_its_summary_kept(text):
     assert isinstance(described(text)[0], str)
     assert described("Summary.\n\n" + text)[0].startswith("Summary.")
+
+
+NUMPY = "Look.\n\nParameters\n----------\ncity : str\n    Where.\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        (f"{NUMPY}\nNever guess.", "Never guess."),
+        (f"{NUMPY}Never guess.", "Never guess."),
+        (f"{NUMPY}\nWarning: never guess.", "Warning: never guess."),
+        (f"{NUMPY}\nKeep to these:\n    - never guess", "Keep to these:\n    - never guess"),
+        (f"{NUMPY}\nReturns\n-------\nstr\n    The weather.\n\nNever guess.", "Never guess."),
+        ("Look.\n\nArgs:\n    city: Where.\n\n    Never guess.", "Never guess."),
+        ("Look.\n\nArgs:\n    city: Where.\n    Note: never guess.", "Note: never guess."),
+    ],
+)
+def test_prose_in_or_after_a_section_is_kept(text, kept):
+    assert described(text) == (f"Look.\n\n{kept}", ["Where.", None])
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "city - A well-known one: Lagos.",
+        "city -- A well-known one: Lagos.",
+        "city (str) \u2013 A well-known one: Lagos.",
+        "- `city`: A well-known one: Lagos.",
+        "**city** - A well-known one: Lagos.",
+        "city (dict(a: b)): A well-known one: Lagos.",
+        "city: A\n    well-known one: Lagos.",
+    ],
+)
+def test_an_entry_is_read_as_people_type_it(entry):
+    assert described(f"Look.\n\nArgs:\n    {entry}") == ("Look.", ["A well-known one: Lagos.", None])
+
+
+class Service:
+    """Serves."""
+
+    def weather(self, city):
+        """Look.
+
+        Args:
+            city: Where.
+        """
+
+    __call__ = weather
+
+    @classmethod
+    def shared(cls, city):
+        """Look.
+
+        :param city: Where.
+        """
+
+
+class Middle(Service):
+    pass
+
+
+class Override(Middle):
+    @tool(idempotent=True)
+    def weather(self, city): ...
+
+    def __call__(self, city): ...
+
+    @classmethod
+    def shared(cls, city): ...
+
+
+@pytest.mark.parametrize(
+    "function", [Override().weather, Override(), Override.shared, tool(Override().shared)]
+)
+def test_an_override_inherits_its_docstring(function):
+    made = as_tool(function)
+    assert (made.description, made.parameters["properties"]["city"]["description"]) == ("Look.", "Where.")
+
+
+def test_pythons_own_docstrings_are_not_inherited():
+    class Cache(dict):
+        def get(self, key): ...
+
+    assert as_tool(Cache().get).description == ""
+
+
+def test_an_inherited_field_keeps_its_description():
+    @dataclass
+    class Place:
+        """Attributes:
+        city: Where.
+        """
+
+        city: str
+
+    @dataclass
+    class Stop(Place):
+        days: int
+
+    def visit(stop: Stop): ...
+
+    assert as_tool(visit).parameters["properties"]["stop"]["properties"]["city"]["description"] == "Where."
