@@ -21,15 +21,17 @@ class Document(NamedTuple):
     details: str
 
 
-_FIELD_WEIGHTS = (3.0, 1.0, 0.3)  # in the order of Document's fields
-_SATURATION = 1.5  # BM25's k1: how soon more mentions of a word stop counting
-_LENGTH_EFFECT = 0.6  # BM25's b: how much less a mention counts in a long text
-_SYNONYM_WEIGHT = 0.6
+_FIELD_WEIGHTS = (2.0, 1.0, 0.5)  # in the order of Document's fields
+_SATURATION = 1.2  # BM25's k1: how soon more mentions of a word stop counting
+_LENGTH_EFFECT = 0.4  # BM25's b: how much less a mention counts in a long text
+_RELATED_WEIGHT = 0.8
+_PREFIX_CHARS = 4
+_IMPLIED_WEIGHT = 0.8
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|([^\W_{_UNSPACED}]+)")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
-_ENDING = re.compile(r"(?<=\w{3})(?:ions?|ings?|ed|es|(?<!s)s|e)$")
+_ENDING = re.compile(r"(?<=\w{3})(?:(?<=\w{5})ions?|ings?|ed|es|(?<!s)(?<!new)s|e)$")
 _FILLER = """
 a about an and any are as at be been by can could did do does for from has have how i if in into is it its
 just me my of on or our please s should so some that the their them there these this those to us was we were
@@ -38,22 +40,41 @@ what when where which who will with would you your
 _FILLER_WORDS = frozenset(_FILLER.split())
 # People and tools use different words for the commonest actions and things.
 _SYNONYMS = """
-create add new make
-delete remove drop erase forget uninstall
-get read fetch show retrieve view display
+create add new make append insert
+delete remove drop erase forget uninstall clear
+get read fetch show retrieve view display see
 list show all
 search find look lookup query locate
-update edit change modify set rename
+update edit change modify set rename patch fix
 send post write tell
+write save store
 run execute exec evaluate
 stop cancel close kill end
 open navigate visit go
+select choose pick switch
+describe details info information metadata
+compare diff difference
+link connect relation
+reply answer respond
+sum total plus
 directory folder dir
 repository repo
 image picture photo screenshot
 issue ticket bug
-user person people member
+user person people member account
+page site website tab
+web internet online google
+remember memory recall
+size space large big
 """
+# What the form of a request says without a word for it.
+_IMPLIED = {
+    r"\w\.(txt|md|pdf|csv|json|ya?ml|log|png|jpe?g|docx?|xlsx?|py|js|ts|html)\b|\breadme\b": "file",
+    r"https?://|\w\.(com|org|net|io)\b": "url",
+    r"(^|\s)#[a-z]": "channel",
+    r"^(which|who|are there|what \w+ (\w+ )?are)\b": "list",
+    r"^(what|when|where|why|how)\b": "get",
+}
 
 
 def words(text: str) -> list[str]:
@@ -69,11 +90,18 @@ def _stem(word: str) -> str:
     return re.sub("y$", "i", stem)  # as "entries" has left "entri"
 
 
+def _stems(text: str) -> list[str]:
+    # Both ways, so that "GitHub" meets "github", and "createIssue" meets "create issue".
+    split = words(text)
+    whole = sorted(set(words(text.lower())).difference(split))
+    return list(map(_stem, [*split, *whole]))
+
+
 class Ranking:
     """An index of documents, made once."""
 
     def __init__(self, documents: Iterable[Document]) -> None:
-        fields = {each.name: [self._stems(text) for text in each] for each in documents}
+        fields = {each.name: [_stems(text) for text in each] for each in documents}
         self._names = list(fields)
         self._mentions: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         for number, weight in enumerate(_FIELD_WEIGHTS):
@@ -88,30 +116,43 @@ class Ranking:
             for stem in group:
                 self._synonyms[stem].update(group)
 
-    @staticmethod
-    def _stems(text: str) -> list[str]:
-        # Both ways, so that "GitHub" meets "github", and "createIssue" meets "create issue".
-        split = words(text)
-        whole = set(words(text.lower())).difference(split)
-        return list(map(_stem, [*split, *whole]))
+    def _query_stems(self, query: str) -> set[str]:
+        stems: set[str] = set()
+        for word in re.findall(r"[^\W_]+", query):
+            if _stem(word.casefold()) in self._mentions:
+                word = word.casefold()  # "JavaScript" counts once, not as three words
+            stems.update(map(_stem, words(word)))
+        return stems
 
     def best(self, query: str) -> list[str]:
         """The names that match at all, best first. Ties keep the order in which they were given."""
         scores: dict[str, float] = defaultdict(float)
-        for stem in sorted(set(self._stems(query))):
-            # A word counts once for a tool: by itself or by its best synonym.
-            matches = self._scores(stem)
-            for synonym in self._synonyms.get(stem, ()):
-                for name, score in self._scores(synonym).items():
-                    matches[name] = max(matches.get(name, 0), score * _SYNONYM_WEIGHT)
-            for name, score in matches.items():
+        stems = self._query_stems(query)
+        for stem in sorted(stems):
+            for name, score in self._scores(stem).items():
                 scores[name] += score
+        implied = {word for sign, word in _IMPLIED.items() if re.search(sign, query, re.IGNORECASE)}
+        for stem in sorted(set(map(_stem, implied)) - stems):
+            for name, score in self._scores(stem).items():
+                scores[name] += score * _IMPLIED_WEIGHT
         for word in re.findall(r"[\w-]+", query):
             if word in self._names and (word == query.strip() or not word.isalpha()):
                 scores[word] = math.inf  # asked for by name
         return sorted((name for name in self._names if name in scores), key=lambda name: -scores[name])
 
     def _scores(self, stem: str) -> dict[str, float]:
-        mentions = self._mentions.get(stem, {})
-        rarity = math.log(1 + (len(self._names) - len(mentions) + 0.5) / (len(mentions) + 0.5))
-        return {name: rarity * count / (count + _SATURATION) for name, count in mentions.items()}
+        """What one word of a query adds for each tool. It counts once: by itself, or by a related word."""
+        related = set(self._synonyms.get(stem, ()))
+        if len(stem) >= _PREFIX_CHARS:  # "config" and "configuration"
+            longer = (known for known in self._mentions if known.startswith(stem))
+            related.update(longer, (stem[:end] for end in range(_PREFIX_CHARS, len(stem))))
+        scores: dict[str, float] = {}
+        # The related words are rated as one, or a rare synonym of a common word would outweigh the word.
+        for stems, weight in ({stem}, 1.0), ({stem, *related}, _RELATED_WEIGHT):
+            mentions: Counter[str] = Counter()
+            for each in sorted(stems):
+                mentions.update(self._mentions.get(each, {}))
+            rarity = math.log(1 + (len(self._names) - len(mentions) + 0.5) / (len(mentions) + 0.5))
+            for name, count in mentions.items():
+                scores[name] = max(scores.get(name, 0), weight * rarity * count / (count + _SATURATION))
+        return scores

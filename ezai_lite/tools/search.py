@@ -23,6 +23,7 @@ MAX_QUERY_CHARS = 1_000
 _SUMMARY_CHARS = 200
 _TOPICS = 30
 _FOUND = "You can now call these tools:"
+_AGAIN = "If none of them fits, search again with other words."
 
 
 class ToolSearch(Tool):
@@ -74,7 +75,7 @@ class ToolSearch(Tool):
                 lines.append(f"- {name}: {shorten(' '.join(each.description.split()), _SUMMARY_CHARS)}")
             if len(lines) == self.limit:
                 break
-        return "\n".join([_FOUND, *lines]) if lines else "No tool matches. Try other words."
+        return "\n".join([_FOUND, *lines, _AGAIN]) if lines else "No tool matches. Try other words."
 
     def found(self, result_text: str) -> list[str]:
         """The names of the tools that this result of a search lists."""

@@ -109,3 +109,16 @@ def test_any_front_matter_is_a_skill_or_a_config_error(front, described):
         assert str(error).startswith("skills/refunds.md")
     else:
         assert skill.name.isprintable() and skill.description.strip()
+
+
+@pytest.mark.parametrize(
+    "front",
+    [
+        "Name: Refund Helper\nname: refunds\ndescription: Use it.",
+        "name: refunds\nNAME: [a, b]\ndescription: Use it.",
+        "name: refunds\nDescription: For people: a title\ndescription: Use it.",
+    ],
+)
+def test_the_key_that_the_format_defines_wins_over_another_spelling(front):
+    skill = parse_skill(f"---\n{front}\n---\n", "a.md")
+    assert (skill.name, skill.description) == ("refunds", "Use it.")

@@ -2,14 +2,17 @@
 
 import gzip
 import hashlib
+import io
 import os
 import socket
 import ssl
 import threading
 import traceback
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 import trustme
@@ -17,8 +20,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ezai_lite import ConfigError
-from ezai_lite.skills import Skill, download
+from ezai_lite.skills import Skill, archive, download
 from ezai_lite.skills.remote import fetch_skill
+from ezai_lite.testing import call
+from ezai_lite.tools import Workspace
+from tests.tools.calling import scripted
 
 TEXT = b"---\nname: refunds\ndescription: Use for refunds.\n---\nAsk first.\n"
 SKILL = Skill("refunds", "Use for refunds.", "Ask first.")
@@ -26,7 +32,7 @@ SHA = hashlib.sha256(TEXT).hexdigest()
 RAW = "raw.githubusercontent.com"
 URL = "https://skills.test/a.md"
 HOSTS = ["skills.test"]
-NAMES = [RAW, "gist.githubusercontent.com", "skills.test", "other.test"]
+NAMES = [RAW, "codeload.github.com", "gist.githubusercontent.com", "skills.test", "other.test"]
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -242,3 +248,74 @@ def test_any_source_is_an_address_or_a_config_error(rest, start):
         assert fetch_skill(start + rest, ref="a1b2c3d" if start[:1] == "g" else None, offline=True) is None
     except ConfigError as error:
         assert str(error).isprintable()
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as made:
+        for name, content in files.items():
+            made.writestr(name, content)
+    return buffer.getvalue()
+
+
+def fetch_zip(host, data, **options):
+    host.default = (200, {}, data)
+    return fetch("https://skills.test/a.zip", sha256=hashlib.sha256(data).hexdigest(), folder=True, **options)
+
+
+def files_of(skill):
+    folder = Path(skill.folder)
+    return {p.relative_to(folder).as_posix(): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
+FOLDER = {"SKILL.md": TEXT, "scripts/run": b"#!/bin/sh\necho ran"}
+
+
+def test_a_folder_at_a_commit_is_fetched_once_and_mended_if_it_is_changed(host):
+    link = zipfile.ZipInfo("skills-a1b/all/refunds/link")
+    link.external_attr = 0o120777 << 16
+    others = {"skills-a1b/SKILL.md": "", "skills-a1b/all/refunds2/a": "", link: "../../.."}
+    host.default = (200, {}, zipped({**others, **{f"skills-a1b/all/refunds/{n}": FOLDER[n] for n in FOLDER}}))
+    source = "https://github.com/acme/skills/tree/a1b2c3d/all/refunds"
+    skill = fetch_skill(source, folder=True)
+    assert (skill.replace(folder=None), files_of(skill)) == (SKILL, FOLDER)
+    Path(skill.folder, "scripts/run").write_text("changed")
+    Path(skill.folder, "scripts/added.py").touch()
+    assert files_of(fetch_skill(source, folder=True, offline=True)) == FOLDER
+    assert host.asked == ["codeload.github.com/acme/skills/zip/a1b2c3d"]
+
+
+@pytest.mark.parametrize("top", ["", "refunds/"])
+def test_the_script_of_a_zipped_skill_runs_even_if_the_cache_cannot_be_written(host, tmp_path, top):
+    (tmp_path / "file").touch()
+    data = zipped({"__MACOSX/SKILL.md": "", **{top + name: FOLDER[name] for name in FOLDER}})
+    skill = fetch_zip(host, data, cache_dir=tmp_path / "file" / "cache")
+    skill = skill.replace(scripts=Workspace(tmp_path, allow_commands=["*"]))
+    agent = scripted([], call("run_skill_script", name="refunds", script="scripts/run"), skills=[skill])
+    assert agent.run("go").calls[0].output == "ran\n[exit code 0]"
+
+
+@pytest.mark.parametrize(
+    ("files", "words"),
+    [
+        ({**FOLDER, "../out": ""}, "could lead out"),
+        ({**FOLDER, "a\\..\\..\\out": ""}, "could lead out"),
+        ({**FOLDER, "big": "a" * 2_000}, "over the limit"),
+        ({"a/SKILL.md": TEXT, "b/SKILL.md": TEXT}, "this has 2"),
+        ({"README.md": ""}, "this has 0"),
+        (None, "not a zip file"),
+    ],
+)
+def test_a_bad_archive_is_refused_and_leaves_nothing(host, tmp_path, monkeypatch, files, words):
+    monkeypatch.setattr(archive, "MAX_UNPACKED_BYTES", 1_000)
+    with pytest.raises(ConfigError, match=words):
+        fetch_zip(host, zipped(files) if files else TEXT)
+    assert os.listdir(tmp_path) == []
+
+
+def test_a_folder_must_be_pinned_and_match_its_pin(host):
+    host.default = (200, {}, zipped(FOLDER))
+    with pytest.raises(ConfigError, match="must be pinned"):
+        fetch(folder=True)
+    with pytest.raises(ConfigError, match="its sha256 is"):
+        fetch(folder=True, sha256=SHA)
