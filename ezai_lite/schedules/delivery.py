@@ -70,18 +70,18 @@ def report_of(schedule: str, agent: str, result: Result | None, error: Exception
 
 def send(destination: Destination, report: Report, cancel: Flag | None) -> str | None:
     """Deliver, trying again after a failure that may pass. Returns None, or why it was given up."""
-    from ..transport.retry import wait_or_raise
+    from ..transport.retry import Retries
 
-    failures: list[ProviderError] = []
+    retries, attempts = Retries(MAX_RETRIES, 0, Stop(cancel=cancel)), 0
     while True:
         failure = _post(destination, report) if isinstance(destination, str) else _call(destination, report)
         if failure is None:
             return None
-        failures.append(failure)
+        attempts += 1
         try:
-            wait_or_raise(failures, MAX_RETRIES, Stop(cancel=cancel))
+            retries.wait_or_raise(failure, None)
         except (ProviderError, Cancelled):
-            return f"{failure} (attempts: {len(failures)})"
+            return f"{failure} (attempts: {attempts})"
 
 
 def _call(function: Callable[[Report], object], report: Report) -> ProviderError | None:
