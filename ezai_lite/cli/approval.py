@@ -38,7 +38,7 @@ class Approver:
         """
         verdicts: dict[str, Any] = {"approve": [], "retry": [], "deny": {}}
         with _keyboard(self._terminal) as keyboard:
-            if keyboard is None:
+            if keyboard is None or any(item.reason not in _VERBS for item in pending):
                 for item in pending:
                     show_call(item, self._terminal)
                 return {}
@@ -134,6 +134,7 @@ def explain_pause(result: Result, store: Store | None, args: Namespace, terminal
     if not is_durable(store):
         terminal.note(f"The run is paused, and without a store it cannot be resumed; {GET_A_STORE}.", "red")
         return
-    flags = [word for item in result.pending for word in (f"--{_VERBS[item.reason]}", item.id)]
+    decidable = [item for item in result.pending if item.reason in _VERBS]
+    flags = [word for item in decidable for word in (f"--{_VERBS[item.reason]}", item.id)]
     terminal.note("The run is paused. To go on (or with --deny ID to refuse a call):")
     terminal.note(f"  {command(args, 'resume', result.run_id, *flags)}")

@@ -6,8 +6,10 @@ import os
 from argparse import Namespace
 
 from ..agent import Agent
+from ..core.errors import ConfigError
 from ..journal.result import Result
 from ..loader import Directory
+from ..loader.folder import is_agent
 from .arguments import FAILED, UsageError
 from .chat import chat
 from .directory import opened
@@ -21,6 +23,9 @@ from .terminal import Terminal, brief
 def run(args: Namespace, terminal: Terminal) -> int:
     if args.go_on and args.session is not None:
         raise UsageError("give --continue or --session, not both")
+    if not os.path.exists(os.path.expanduser(args.directory)) and is_agent("."):
+        advice = "to ask the agent here, put the prompt in quotes, or put . before it"
+        raise ConfigError(f"{args.directory!r:.200}: no such directory; {advice}")
     chats = terminal.interactive and not (args.prompt or args.json)
     text = "" if chats else read_prompt(args.prompt, terminal)
     files = [part for path in args.file for part in attach(path)]

@@ -57,9 +57,15 @@ def load_env(paths: list[str], warn: Warn) -> list[str]:
     values: dict[str, str] = {}
     for path in paths:
         values.update(read_env(path, warn, {**values, **os.environ}))
-    new = [name for name in values if name not in os.environ]
-    os.environ.update({name: values[name] for name in new})
-    return new
+    # The file's own bytes, as a shell would set them: under cron's locale, text could not be encoded.
+    raw = {_for_system(name): _for_system(value) for name, value in values.items()}
+    new = {name: value for name, value in raw.items() if name not in os.environ}
+    os.environ.update(new)
+    return list(new)
+
+
+def _for_system(text: str) -> str:
+    return os.fsdecode(text.encode("utf-8", "surrogateescape"))
 
 
 def load_own_env(directory: str, warn: Warn) -> list[str]:

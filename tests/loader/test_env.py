@@ -2,12 +2,15 @@
 
 import os
 import random
+import subprocess
+import sys
 
 import pytest
 
 from ezai_lite import ConfigError, load
 from ezai_lite.loader.env import load_env, read_env
 from tests.loader.support import write
+from tests.support import ROOT
 
 
 @pytest.fixture(autouse=True)
@@ -60,6 +63,7 @@ def test_references_cannot_fill_memory(tmp_path):
         read(tmp_path, "A=xx\n" + "A=${A}${A}\n" * 64)
 
 
+@pytest.mark.slow
 def test_any_text_sets_what_python_dotenv_sets(tmp_path):
     dotenv = pytest.importorskip("dotenv")
     starts = ["_A=", "_B=", "export _C=", "_A = ", "'_B'=", "_SET=", "_C", "", "# ", " export "]
@@ -82,7 +86,7 @@ def test_any_text_sets_what_python_dotenv_sets(tmp_path):
         reader()
         return {name: os.environ.pop(name) for name in list(os.environ) if name != "_SET"}
 
-    for _ in range(600):
+    for _ in range(1500):
         lines = [rng.choice(starts) + "".join(rng.choices(pieces, k=rng.randrange(7))) for _ in range(4)]
         path.write_bytes("\n".join(lines).encode(rng.choice(["utf-8", "utf-8-sig"])))
         if any("=" in name for name in dotenv.dotenv_values(path)):
@@ -90,7 +94,7 @@ def test_any_text_sets_what_python_dotenv_sets(tmp_path):
         ours = set_by(lambda: load_env([str(path)], lambda _: None))
         assert ours == set_by(lambda: dotenv.load_dotenv(path)), lines
         found += len(ours)
-    assert found > 600 and os.environ["_SET"] == "real"
+    assert found > 1500 and os.environ["_SET"] == "real"
 
 
 def test_load_reads_a_file_only_when_asked_and_the_environment_wins(tmp_path):
@@ -110,3 +114,12 @@ def test_an_unusable_file_or_a_virtualenv_does_not_stop_a_load(tmp_path, caplog)
     assert not caplog.text
     load(write(tmp_path / "b", {"agent.yaml": "", ".env": "A=1".encode("utf-16")}), env_file=True)
     assert "save it as UTF-8" in caplog.text
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(os.name != "posix", reason="needs a POSIX locale")
+def test_a_value_keeps_its_bytes_in_an_ascii_locale(tmp_path):
+    write(tmp_path, {"agent.yaml": "", ".env": "WHO=Zoë"})
+    code = "import os, ezai_lite; ezai_lite.load('.', env_file=True); os.write(1, os.environb[b'WHO'])"
+    env = {"PYTHONPATH": str(ROOT), "LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, env=env) == "Zoë".encode()

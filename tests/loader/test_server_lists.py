@@ -20,6 +20,7 @@ def fake(**more):
 LIST = json.dumps({"mcpServers": {"a": fake(needs_approval=True), "off": fake(disabled=True)}})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "value",
     [".mcp.json", "[.mcp.json]", LIST, json.dumps(json.loads(LIST)["mcpServers"])],
@@ -30,6 +31,7 @@ def test_a_list_is_started_from_its_path_or_pasted_in(tmp_path, value):
         assert [(tool.name, tool.needs_approval) for tool in agent.tools] == [("a_echo", True)]
 
 
+@pytest.mark.slow
 def test_searched_servers_share_one_find_tools(tmp_path):
     written = {"name": "b", "command": [sys.executable, *fake()["args"]], "tools": ["echo"], "search": True}
     entries = [{"file": "list.json", "search": True}, written, {"c": fake(search=True), "d": fake()}]
