@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from typing import Any
 from urllib.parse import parse_qsl
 
+from ..core import bounded_json
 from ..core.errors import EzaiError
 
 Environ = dict[str, Any]
@@ -45,9 +46,10 @@ class Request:
     def json(self, max_bytes: int) -> Json:
         """The body. No body is an empty object."""
         try:
-            body = json.loads(self._read(max_bytes).decode("utf-8-sig") or "{}")
-        except RecursionError:
-            raise Rejected(400, "the body is nested too deeply") from None
+            body = bounded_json.loads(self._read(max_bytes) or "{}", max_depth=None)
+        except bounded_json.TooLarge as error:
+            status = 400 if isinstance(error, bounded_json.TooDeep) else 413
+            raise Rejected(status, f"the body is {error}") from None
         except ValueError as error:
             raise Rejected(400, f"the body is not JSON in UTF-8: {error}") from None
         if not isinstance(body, dict):
