@@ -53,7 +53,7 @@ def serve_stdio(agent: Agent, *, user_id: str | None = None) -> None:
         server = _Server(agent, user_id, sink)
         try:
             for line in protocol.lines(iter(lambda: source.read(protocol.CHUNK_BYTES), b"")):
-                if line.strip():
+                if not line.isspace():
                     server.receive(line)
         except MCPError as error:
             raise MCPError(f"the MCP client {error}") from None
@@ -91,7 +91,7 @@ class _Server:
         self._tool = _describe(agent)
         self._arguments = shape_of(self._tool["inputSchema"])
 
-    def receive(self, line: bytes) -> None:
+    def receive(self, line: bytearray) -> None:
         try:
             parsed = protocol.parse(line)
         except MCPError as error:

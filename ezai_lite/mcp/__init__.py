@@ -8,8 +8,11 @@ from .connection import Connection, connect_all
 
 if TYPE_CHECKING:
     from .lists import ListedServer, ServerList, read_servers
+    from .oauth.login import login, logout
 else:
-    __getattr__ = lazy_exports(__name__, {".lists": "ListedServer ServerList read_servers"})
+    __getattr__ = lazy_exports(
+        __name__, {".lists": "ListedServer ServerList read_servers", ".oauth.login": "login logout"}
+    )
 
 __all__ = [
     "Connection",
@@ -19,5 +22,7 @@ __all__ = [
     "ServerList",
     "Stdio",
     "connect_all",
+    "login",
+    "logout",
     "read_servers",
 ]

@@ -6,30 +6,35 @@ with the server's name, the end of its stderr, and no secret.
 
 from __future__ import annotations
 
-import re
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Union
 
 from ..core.content import File
 from ..core.errors import Cancelled, LimitExceeded, MCPError, ToolError
 from ..core.log import log
 from ..core.stop import POLL_S, Flag, Stop
-from .config import Http, Stdio
-from .headers import call_headers, mirrored
+from .config import SHOWN_CHARS, Http, OAuth, Stdio
+from .credentials import Credentials
+from .headers import call_headers
 from .http import HttpLink
-from .protocol import HEADER_MISMATCH, LEGACY, MODERN, Expired, Json, Link, Rejected, Unsent
+from .listing import Listing, list_tools
+from .protocol import HEADER_MISMATCH, LEGACY, MODERN, UNKNOWN_VERSION, Expired, Json, Link, Rejected, Unsent
 from .results import read_result
 from .session import ask, negotiate, next_round
 from .stdio import StdioLink
 
+if TYPE_CHECKING:
+    from .sse import SseLink
+
+    AnyLink = Union[StdioLink, HttpLink, SseLink]
+
 PROBE_S = 3.0
-MAX_PAGES = 1_000
-MAX_TOOLS = 10_000
+MAX_TIMEOUTS = 3
 MAX_ROUNDS = 20
 FIRST_PAUSE_S = 0.05
 MAX_PAUSE_S = 0.25
-SHOWN_CHARS = 2_000
 
 MAY_HAVE_RUN = ". The call may have run: check its effect before you repeat it"
 
@@ -38,28 +43,56 @@ class CallFailed(MCPError, ToolError):
     """The model reads this text, and the run goes on."""
 
 
+class _Died(MCPError):
+    """The link ended while it was being opened."""
+
+
 class Client:
     def __init__(self, server: Stdio | Http) -> None:
         self.server = server
         self.version: str | None = None
         self.closed = False
-        self._link: Link | None = None
+        self._link: AnyLink | None = None
         self._lock = threading.Lock()
+        self._credentials: Credentials | None = None
+        self._uses_sse = isinstance(server, Http) and server.transport == "sse"
+        self._claims_tools = True
+        self._timed_out: StdioLink | SseLink | None = None  # a link that may be hung
+        self._timeouts = 0  # how often it was found so since a call was last answered
 
-    def connect(self) -> list[Json]:
-        """Open the link and list the tools that can be called."""
+    def connect(self) -> Listing:
+        """Open the link and list the tools."""
         with self._attempt("connect_timeout_s", Stop()) as stop:
-            return self._list(self._open(stop), stop)
+            link, listing = self._open(stop), Listing([], [])
+            if self._claims_tools:
+                listing = self._list(link, stop)
+            else:  # some have tools all the same, and the others answer in any way or not at all
+                with suppress(Rejected, Expired, LimitExceeded):
+                    listing = self._list(link, stop.within(self.server.connect_timeout_s / 2))
+        if not listing.names:
+            self.warn("has no tools")
+        return listing
+
+    def warn(self, what: str) -> None:
+        log.warning("%s", self.server.describe(what))
 
     def call(self, tool: Json, args: Json, caller: Stop) -> list[str | File]:
+        if self._timed_out:
+            with self._attempt("connect_timeout_s", caller, CallFailed) as stop:
+                self._end_if_hung(stop)
         for may_renew in (True, False):
             with self._attempt("connect_timeout_s", caller, CallFailed) as stop:
                 link = self._open(stop)
             with self._attempt("timeout_s", caller, CallFailed, MAY_HAVE_RUN) as stop:
                 try:
                     result = self._call(link, tool, args, stop)
+                    self._timeouts = 0
                     parts = read_result(result)
                     break
+                except LimitExceeded:
+                    if not isinstance(link, HttpLink):  # there, each request has a connection of its own
+                        self._timed_out = link
+                    raise
                 except Expired:
                     if not may_renew:
                         raise
@@ -79,72 +112,105 @@ class Client:
         self._lock = threading.Lock()
         if self._link:
             self._link.disown()
-        self._link = None
+        self._link = self._credentials = None
 
-    def _open(self, stop: Stop) -> Link:
+    @contextmanager
+    def _alone(self, stop: Stop) -> Iterator[None]:
         while not self._lock.acquire(timeout=POLL_S):
             stop.check()
         try:
             stop.check()
-            if self._link and self._link.alive:
-                return self._link
-            if self._link:
-                log.warning("MCP server %r had gone away; connecting again", self.server.name)
-            return self._dial(
-                self.server.protocol or (self.version if self.version in LEGACY else None), stop
-            )
+            yield
         finally:
             self._lock.release()
 
-    def _dial(self, version: str | None, stop: Stop) -> Link:
+    def _open(self, stop: Stop) -> AnyLink:
+        with self._alone(stop):
+            if self._link and self._link.alive:
+                return self._link
+            if self._link:
+                self.warn("had gone away; connecting again")
+            known = self.version if self.version in LEGACY else None
+            return self._dial(self.server.protocol or known, stop)
+
+    def _end_if_hung(self, stop: Stop) -> None:
+        with self._alone(stop):
+            link = self._timed_out
+            if link and link is self._link and link.alive and self._is_hung(link, stop):
+                self.warn("has stopped answering, and is ended")
+                link.kill()
+            self._timed_out = None
+
+    def _is_hung(self, link: StdioLink | SseLink, stop: Stop) -> bool:
+        """After a timeout, tell a slow tool from a hung server. A restart loses whatever the server holds."""
+        # Listing tools is the one request that this server is known to answer. It may be stuck behind
+        # another caller's work, which has a limit of its own and must not be killed before that.
+        while True:
+            was_busy = link.busy
+            try:
+                with suppress(Rejected):
+                    ask(link, "tools/list", {}, stop.within(self._probe_s()))
+                break
+            except (LimitExceeded, MCPError):
+                stop.check()
+                if not (was_busy and link.alive):
+                    return True
+        self._timeouts += 1
+        return self._timeouts >= MAX_TIMEOUTS and not link.busy  # it talks, but its tools are stuck
+
+    def _probe_s(self) -> float:
+        return min(PROBE_S, self.server.connect_timeout_s / 2)
+
+    def _dial(self, version: str | None, stop: Stop) -> AnyLink:
         if self._link:
             self._link.close()
-        server, self.version = self.server, None  # if this fails, the next attempt assumes nothing
-        link = self._link = StdioLink(server) if isinstance(server, Stdio) else HttpLink(server)
-        probing = isinstance(server, Stdio) and version is None
-        probe_s = min(PROBE_S, server.connect_timeout_s / 2) if probing else None
+        self.version, self._timeouts = None, 0  # if this fails, the next attempt assumes nothing
+        if isinstance(self.server, Http):
+            return self._dial_http(self.server, version, stop)
+        link = StdioLink(self.server)
         try:
-            negotiate(link, server.protocol, version, probe_s, stop)
+            return self._greet(link, version, None if version else self._probe_s(), stop)
+        except _Died:
+            if version:
+                raise
+        return self._dial(LEGACY[0], stop)  # some old servers crash on a method that they do not know
+
+    def _dial_http(self, server: Http, version: str | None, stop: Stop) -> AnyLink:
+        credentials = self._credentials = self._credentials or Credentials(server)
+        refused = None
+        if not self._uses_sse:
+            may_wait_for_a_person = isinstance(server.auth, OAuth) and server.auth.browser
+            probe_s = None if version or may_wait_for_a_person else server.connect_timeout_s / 2
+            try:
+                return self._greet(HttpLink(server, credentials), version, probe_s, stop)
+            except Rejected as error:
+                if server.transport or error.status not in (400, 404, 405) or error.code == UNKNOWN_VERSION:
+                    raise
+                refused = error
+        from .sse import SseLink
+
+        try:
+            link = SseLink(server, credentials, stop)
+        except (Rejected, LimitExceeded) as error:
+            raise refused or error from None  # it is not of the older kind either
+        self._uses_sse = True
+        return self._greet(link, version or LEGACY[0], None, stop)
+
+    def _greet(self, link: AnyLink, version: str | None, probe_s: float | None, stop: Stop) -> AnyLink:
+        self._link = link
+        try:
+            self._claims_tools = negotiate(link, self.server.protocol, version, probe_s, stop)
         except BaseException as error:
             died = isinstance(error, MCPError) and not link.alive
             link.close()
-            if not (probing and died):
-                raise
-            return self._dial(LEGACY[0], stop)  # some old servers crash on a method that they do not know
+            if died:
+                raise _Died(str(error)) from None
+            raise
         self.version = link.version
         return link
 
-    def _list(self, link: Link, stop: Stop) -> list[Json]:
-        tools: dict[str, Json] = {}
-        params: Json = {}
-        for _ in range(MAX_PAGES):
-            page = ask(link, "tools/list", params, stop)
-            listed, cursor = page.get("tools", []), page.get("nextCursor")
-            if not isinstance(listed, list):
-                raise MCPError("sent a list of tools that is not a list")
-            tools.update((tool["name"], tool) for tool in listed if self._usable(link, tool))
-            if len(tools) > MAX_TOOLS:
-                break
-            if cursor is None:
-                return list(tools.values())
-            params = {"cursor": cursor}
-        raise MCPError(f"lists more than the limit of {MAX_TOOLS:,} tools or {MAX_PAGES:,} pages")
-
-    def _usable(self, link: Link, tool: object) -> bool:
-        if not isinstance(tool, dict) or not isinstance(tool.get("name"), str):
-            raise MCPError("lists a tool without a name")
-        if isinstance(tool.get("execution"), dict) and tool["execution"].get("taskSupport") == "required":
-            return False
-        try:
-            schema = tool["inputSchema"] = tool.get("inputSchema") or {}
-            if not isinstance(schema, dict) or schema.get("type", "object") != "object":
-                raise MCPError("its inputSchema does not describe an object")
-            if _mirrors(link):
-                mirrored(schema)
-        except MCPError as error:
-            log.warning("%s", self._describe(f"has a tool {tool['name']!r} that is left out: {error}"))
-            return False
-        return True
+    def _list(self, link: Link, stop: Stop) -> Listing:
+        return list_tools(link, _mirrors(link), self.warn, stop)
 
     def _call(self, link: Link, tool: Json, args: Json, stop: Stop) -> Json:
         state: Json = {}
@@ -165,9 +231,10 @@ class Client:
         try:
             return ask(link, "tools/call", params, stop, headers)
         except Rejected as error:
-            if error.code != HEADER_MISMATCH or not headers:
+            if error.code != HEADER_MISMATCH or error.status >= 500 or not headers:
                 raise
-            tool.update(next((each for each in self._list(link, stop) if each["name"] == tool["name"]), {}))
+            listed = self._list(link, stop).tools
+            tool.update(next((each for each in listed if each["name"] == tool["name"]), {}))
             if (wanted := call_headers(tool, params["arguments"])) == headers:
                 raise
         return ask(link, "tools/call", params, stop, wanted)
@@ -187,15 +254,10 @@ class Client:
             raise failure(self._describe("was closed" if self.closed else str(what), doubt)) from None
 
     def _describe(self, what: str, doubt: str = "") -> str:
-        text = f"MCP server {self.server.name!r} {self._clean(what)[:SHOWN_CHARS]}{doubt}"
+        text = self.server.describe(what) + doubt
         output = self._link.log.decode(errors="replace") if isinstance(self._link, StdioLink) else ""
-        tail = self._clean(self.server.mask(output)[-SHOWN_CHARS:])
+        tail = self.server.clean(self.server.mask(output)[-SHOWN_CHARS:])
         return f"{text}\nThe end of its stderr:\n{tail}" if tail else text
-
-    def _clean(self, text: str) -> str:
-        """A server's words without secrets, colours or anything else that a terminal would obey."""
-        text = re.sub(r"\x1b\[[\d;]*m|[\0-\x08\x0b-\x1f\x7f-\x9f]", "", self.server.mask(text))
-        return re.sub(r"\*{4,}", "***", text).strip()
 
 
 class _Either:

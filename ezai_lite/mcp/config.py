@@ -9,16 +9,19 @@ import json
 import os
 import re
 import shlex
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Union
 from urllib.parse import unquote, unquote_plus, urlsplit
 
 from ..core.errors import ConfigError
 from .headers import is_token
-from .protocol import VERSIONS
+from .protocol import MODERN, VERSIONS
 
 TIMEOUT_S = 60.0
 GRANTS = ("authorization_code", "client_credentials")
+SHOWN_CHARS = 2_000
+KEPT_TOKENS = 64
 MIN_SECRET_CHARS = 4  # masking every "1" for DEBUG=1 would hide the message and protect nothing
 
 # A URL's password, and what follows a name such as --api-key, token= or Authorization:.
@@ -60,15 +63,31 @@ class Server:
             raise self.mistake(f"optional takes True or False, not {optional!r}")
         self.optional = optional
         self._secrets: list[str] = []
+        self._tokens: deque[str] = deque(maxlen=KEPT_TOKENS)
 
     def mistake(self, what: str) -> ConfigError:
         return ConfigError(f"MCP server {self.name!r}: {what}")
 
     def mask(self, text: str) -> str:
         """`text` with a star for each character of a secret, so that cutting it later exposes nothing."""
-        for secret in self._secrets:
+        for secret in (*self._tokens.copy(), *self._secrets):
             text = text.replace(secret, "*" * len(secret))
         return text
+
+    def conceal(self, *secrets: str) -> None:
+        """Also mask these, which were got at run time. Only the latest are remembered."""
+        for secret in secrets:
+            if len(secret) >= MIN_SECRET_CHARS and secret not in self._tokens.copy():
+                self._tokens.append(secret)
+
+    def clean(self, text: str) -> str:
+        """The server's words without secrets, colours or anything else that a terminal would obey."""
+        text = re.sub(r"\x1b\[[\d;]*m|[\0-\x08\x0b-\x1f\x7f-\x9f]", "", self.mask(text))
+        return re.sub(r"\*{4,}", "***", text).strip()
+
+    def describe(self, what: str) -> str:
+        """A sentence about this server that is safe to show."""
+        return f"MCP server {self.name!r} {self.clean(what)[:SHOWN_CHARS]}"
 
     def _hide(self, values: Iterable[str], place: str) -> None:
         """Mask `values` and the secrets in `place`, a command or URL, in each form that a server may echo."""
@@ -241,6 +260,8 @@ class Http(Server):
                 raise self.mistake(f"header {key} holds a line break or a non-ASCII character; copy it again")
         if transport not in (None, "http", "sse"):
             raise self.mistake(f"transport is {transport!r}; use http or sse")
+        if transport == "sse" and self.protocol in MODERN:
+            raise self.mistake(f"revision {self.protocol} has no sse transport; drop one of the two")
         self.transport = transport
         if not (auth is None or isinstance(auth, OAuth) or callable(auth)):
             raise self.mistake("auth takes OAuth(...) or a function; a fixed token goes in headers")

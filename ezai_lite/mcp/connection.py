@@ -1,4 +1,7 @@
-"""Several servers as one list of Tools. They connect together or not at all, and end with the program."""
+"""Several servers as one list of Tools. They end with the program.
+
+They connect together or not at all, except for those that are optional.
+"""
 
 from __future__ import annotations
 
@@ -6,24 +9,31 @@ import atexit
 import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import Any
 
-from ..core.errors import ConfigError
+from ..core.errors import ConfigError, MCPError
+from ..core.log import log
 from ..core.run_context import RunContext
 from ..core.spelling import did_you_mean
 from ..tools import Tool, safe_name
 from .client import Client
 from .config import Http, Stdio
+from .listing import Listing
 from .protocol import Json
 
 _open: set[Connection] = set()
 
 
 class Connection:
-    """The servers' `tools`, which work until `close()` or the end of the program."""
+    """The servers' `tools`, which work until `close()` or the end of the program.
+
+    `failures` has the reason for each optional server that was left out.
+    """
 
     def __init__(self, clients: Sequence[Client]) -> None:
         self.tools: list[Tool] = []
+        self.failures: dict[str, str] = {}
         self._clients = clients
 
     @property
@@ -46,7 +56,10 @@ class Connection:
 
 
 def connect_all(servers: Iterable[Stdio | Http]) -> Connection:
-    """Connect to every server at once and list their tools. If one fails, the others are closed."""
+    """Connect to every server at once and list their tools.
+
+    If one fails, the others are closed, unless it is `optional`: then it is left out with a warning.
+    """
     if not isinstance(servers, Iterable):
         raise ConfigError("connect_all takes a list of servers; put this one in [brackets]")
     clients: list[Client] = []
@@ -59,35 +72,59 @@ def connect_all(servers: Iterable[Stdio | Http]) -> Connection:
     connection = Connection(clients)
     _open.add(connection)
     try:
-        listed = _at_once(Client.connect, clients)
+        outcomes = _at_once(_connect, clients)
         taken: set[str] = set()
         for client in clients:
-            connection.tools += _tools(client, listed[client], taken)
+            outcome = outcomes[client]
+            if isinstance(outcome, Listing):
+                connection.tools += _tools(client, outcome.tools, taken)
+            else:
+                connection.failures[client.server.name] = outcome
+                log.warning("Going on without an optional server: %s", outcome)
     except BaseException:
         connection.close()
         raise
     return connection
 
 
+def _connect(client: Client) -> Listing | str:
+    """The server's tools, or why an optional one failed."""
+    server, approval = client.server, client.server.needs_approval
+    try:
+        listing = client.connect()
+        _check_names(server, "tools", server.tools or (), listing.names)
+        # A slip here would leave the real tool unguarded.
+        _check_names(server, "needs_approval", approval if isinstance(approval, dict) else (), listing.names)
+    except (MCPError, ConfigError) as error:
+        if not server.optional:
+            raise
+        client.close()
+        return str(error)
+    return listing
+
+
 def _tools(client: Client, listed: list[Json], taken: set[str]) -> Iterable[Tool]:
-    server, names = client.server, [tool["name"] for tool in listed]
-    approval = server.needs_approval
-    _check_names(server, "tools", server.tools or (), names)
-    # A slip here would leave the real tool unguarded.
-    _check_names(server, "needs_approval", approval if isinstance(approval, dict) else (), names)
+    server, approval = client.server, client.server.needs_approval
     for listing in listed:
-        if server.tools is None or listing["name"] in server.tools:
-            name = safe_name(f"{server.name}_{listing['name']}", taken)
-            taken.add(name)
-            yield Tool(
-                name=name,
-                description=str(listing.get("description") or listing.get("title") or ""),
-                parameters=listing["inputSchema"],
-                function=_caller(client, listing),
-                needs_approval=approval.get(listing["name"], False)
-                if isinstance(approval, dict)
-                else approval,
-            )
+        if server.tools is not None and listing["name"] not in server.tools:
+            continue
+        name = safe_name(f"{server.name}_{listing['name']}", taken)
+        make = partial(
+            Tool,
+            name=name,
+            description=str(listing.get("description") or listing.get("title") or ""),
+            parameters=listing["inputSchema"],
+            function=_caller(client, listing),
+        )
+        try:
+            tool = make()
+        except ConfigError as error:
+            client.warn(f"has a tool {listing['name']!r} that is left out: {error}")
+            continue
+        taken.add(name)
+        # Made apart, since a rule that does not fit is the caller's mistake and not the server's.
+        rule = approval.get(listing["name"], False) if isinstance(approval, dict) else approval
+        yield make(needs_approval=rule) if rule else tool
 
 
 def _caller(client: Client, listing: Json) -> Callable[..., Any]:

@@ -20,6 +20,10 @@ def is_token(name: object) -> bool:
     return isinstance(name, str) and re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) is not None
 
 
+def is_bearer_token(text: str) -> bool:
+    return re.fullmatch("[!-~]+", text) is not None
+
+
 def mirrored(schema: Json) -> dict[str, Path]:
     """Each header that a schema's `x-mcp-header` marks ask for, with the path to its argument."""
     found: dict[str, Path] = {}

@@ -147,6 +147,8 @@ class _Reader:
             return bounded_json.loads(text.rstrip() or "{}", object_pairs_hook=self._object)
         except json.JSONDecodeError as error:
             advice = "; write each backslash twice" if "escape" in error.msg else ""
+            if error.doc.startswith("`", error.pos):
+                advice = "; remove the ``` lines around it"
             raise ConfigError(
                 f"{self.origin}:{error.lineno}: not JSON at column {error.colno}: {error.msg}{advice}"
             ) from None
@@ -182,7 +184,9 @@ class _Reader:
             bare = {name: given for name, given in document.items() if name != "inputs" or _is_server(given)}
             if any(map(_is_server, bare.values())) or all(map(_is_remark, bare)):
                 return bare
-            raise ConfigError(f"{self.origin}: has no 'mcpServers' or 'servers', and no server of its own")
+            raise ConfigError(
+                f"{self.origin}: has no 'mcpServers' or 'servers', and no entry with a command or url"
+            )
         entries: dict[str, Any] = {}
         for key in tops:
             found = document[key] or {}
@@ -239,8 +243,8 @@ class _EntryReader:
         if not isinstance(args, list):
             raise ConfigError(f'{self.where}: args must be a list, such as ["-y", "server"]')
         words = command if isinstance(command, list) else [command]
-        entry.command = [self._text("command", word) for word in words]
-        if not any(word.strip() for word in entry.command):
+        entry.command = [self._text("command", word).strip() for word in words]
+        if not any(entry.command):
             self._leave_out("has no command")
         entry.command += [self._text("each of args", word) for word in args]
         entry.env = self._texts("env")
@@ -265,8 +269,8 @@ class _EntryReader:
                     oauth[option] = text
         if "scopes" in oauth:
             oauth["scopes"] = oauth["scopes"].split()
-        if re.fullmatch("[0-9]{1,5}", oauth.get("callback_port", "")):
-            oauth["callback_port"] = int(oauth["callback_port"])
+        if re.fullmatch(r"[0-9]{1,5}(\.0)?", oauth.get("callback_port", "")):
+            oauth["callback_port"] = int(float(oauth["callback_port"]))
         self.entry.oauth = oauth
 
     def _read_options(self) -> None:

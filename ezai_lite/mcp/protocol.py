@@ -10,6 +10,7 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import IO, Any, Protocol
 
+from ..core import bounded_json
 from ..core.errors import MCPError
 from ..core.stop import Stop
 
@@ -27,19 +28,21 @@ MISSING_CAPABILITY = -32021
 UNKNOWN_VERSION = -32022
 
 MAX_MESSAGE_BYTES = 32_000_000
-MAX_DEPTH = 100
 CHUNK_BYTES = 65_536
 
 Json = dict[str, Any]
 
 
 class Rejected(MCPError):
-    """The server answered with a JSON-RPC error, or with an HTTP status that turns the request down."""
+    """The server answered with a JSON-RPC error, or with an HTTP status that says that it failed."""
 
-    def __init__(self, message: str = "", code: object = None, data: object = None) -> None:
+    def __init__(
+        self, message: str = "", code: object = None, data: object = None, status: int = 200
+    ) -> None:
         super().__init__(message)
         self.code = code
         self.data = data
+        self.status = status
 
 
 class Unsent(MCPError):
@@ -76,21 +79,16 @@ def encode(message: Json | list[Json]) -> bytes:
     return json.dumps({"jsonrpc": "2.0", **message}, separators=(",", ":")).encode()
 
 
-def parse(data: bytes | str) -> Any:
+def parse(data: bytes | bytearray | str) -> Any:
     try:
-        parsed = json.loads(data, parse_constant=lambda name: None)  # Python servers write NaN
-    except (ValueError, RecursionError) as error:
+        return bounded_json.loads(data, parse_constant=lambda name: None)  # Python servers write NaN
+    except bounded_json.TooLarge as error:
+        raise MCPError(f"sent JSON that is {error}") from None
+    except ValueError as error:
         raise MCPError(f"sent something that is not JSON ({error})") from None
-    level: list[Any] = [[parsed]]
-    for _ in range(MAX_DEPTH + 1):
-        inside = (each.values() if isinstance(each, dict) else each for each in level)
-        level = [value for values in inside for value in values if isinstance(value, (dict, list))]
-        if not level:
-            return parsed
-    raise MCPError(f"sent JSON nested deeper than the limit of {MAX_DEPTH}")
 
 
-def decode(data: bytes | str) -> list[Json]:
+def decode(data: bytes | bytearray | str) -> list[Json]:
     """The messages in a line, body or event: several in a 2025-03-26 batch, and none in other JSON."""
     parsed = parse(data)
     items = parsed if isinstance(parsed, list) else [parsed]
@@ -103,7 +101,7 @@ def write(pipe: IO[bytes], line: bytes) -> None:
         rest = rest[pipe.write(rest) :]
 
 
-def lines(stream: Iterable[bytes]) -> Iterator[bytes]:
+def lines(stream: Iterable[bytes]) -> Iterator[bytearray]:
     """The lines of a stdio stream. An endless one is refused as soon as it passes the limit."""
     line = bytearray()
     for chunk in stream:
@@ -112,10 +110,10 @@ def lines(stream: Iterable[bytes]) -> Iterator[bytes]:
             if len(line) > MAX_MESSAGE_BYTES:
                 raise MCPError(f"sent a message over the limit of {MAX_MESSAGE_BYTES:,} bytes")
             if piece.endswith(b"\n"):
-                yield bytes(line)
-                line.clear()
+                yield line  # not a copy, since it may be a large part of our memory
+                line = bytearray()
     if line:
-        yield bytes(line)
+        yield line
 
 
 def is_id(value: object) -> bool:

@@ -9,11 +9,13 @@ import base64
 import json
 from typing import Any
 
+from ..core import bounded_json
 from ..core.content import File
 from ..core.errors import MCPError
 from .protocol import Json
 
 READABLE = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
+MAX_COMPARED_CHARS = 1_000_000  # many texts, each within the bounds, could still fill the memory when parsed
 
 
 def read_result(result: Json) -> list[str | File]:
@@ -64,6 +66,8 @@ def _file(name: str, item: Json, key: str) -> str | File:
 def _repeats(structured: Any, parts: list[str | File]) -> bool:
     """Whether the text already says it, as it usually does; twice would double the tokens."""
     texts = [part for part in parts if isinstance(part, str)]
+    if sum(map(len, texts)) > MAX_COMPARED_CHARS:
+        return False
     values = [_parsed(text) for text in texts]
     if structured in values:
         return True
@@ -76,6 +80,6 @@ def _repeats(structured: Any, parts: list[str | File]) -> bool:
 
 def _parsed(text: str) -> Any:
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError):
+        return bounded_json.loads(text)
+    except ValueError:
         return text

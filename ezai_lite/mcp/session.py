@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from contextlib import suppress
 
 from ..core.errors import LimitExceeded, MCPError
 from ..core.stop import Stop
@@ -18,6 +19,7 @@ from .protocol import (
     Json,
     Link,
     Rejected,
+    Unsent,
     result_of,
 )
 
@@ -55,48 +57,80 @@ def next_round(result: Json) -> Json:
     return more
 
 
-def negotiate(link: Link, pinned: str | None, guess: str | None, probe_s: float | None, stop: Stop) -> None:
-    """Set `link.version`. A legacy `guess` skips the probe; silence for `probe_s` also means legacy."""
+def negotiate(link: Link, pinned: str | None, guess: str | None, probe_s: float | None, stop: Stop) -> bool:
+    """Set `link.version`, and say whether the server claims to have tools. A legacy `guess` skips the probe.
+
+    Older servers meet the probe in every way: an error, a 500, an empty answer, a hang-up, or silence for
+    `probe_s`. Unless it says that the server is modern, or that we were not let in, the handshake follows.
+    """
+    if guess in LEGACY:
+        return _initialize(link, pinned, guess, stop)
     try:
-        version = guess if guess in LEGACY else _discover(link, pinned, stop.within(probe_s))
-    except LimitExceeded:
+        version, has_tools = _discover(link, pinned, stop.within(probe_s))
+    except (LimitExceeded, _NoAnswer):
         stop.check()
         try:
-            _initialize(link, pinned, LEGACY[0], stop)
-        except Rejected:  # a modern server that was only slow to start
-            negotiate(link, pinned, None, None, stop)
-    else:
-        if version not in MODERN:
-            _initialize(link, pinned, version or LEGACY[0], stop)
+            return _initialize(link, pinned, LEGACY[0], stop)
+        except Rejected as error:
+            if error.status >= 500:
+                raise
+            # A modern server may only have been slow to start, or down for a moment.
+            with suppress(_NoAnswer):
+                version, has_tools = _discover(link, pinned, stop)
+                if version in MODERN:
+                    return has_tools
+            raise
+    if version in MODERN:
+        return has_tools
+    return _initialize(link, pinned, version or LEGACY[0], stop)
 
 
-def _discover(link: Link, pinned: str | None, stop: Stop) -> str | None:
+class _NoAnswer(MCPError):
+    """The probe failed in a way that says nothing of the server's revision."""
+
+
+def _discover(link: Link, pinned: str | None, stop: Stop) -> tuple[str | None, bool]:
     """The best revision that both sides know, or None if the server does not understand the question."""
     link.version = pinned or MODERN[0]
     for _ in range(2):
         try:
-            offered = ask(link, "server/discover", {}, stop).get("supportedVersions")
-            return _choose(offered, pinned) if offered or pinned else None
+            result = ask(link, "server/discover", {}, stop)
         except Rejected as error:
             if error.code in (HEADER_MISMATCH, MISSING_CAPABILITY):
                 raise
             if error.code != UNKNOWN_VERSION:
                 if pinned:
                     raise MCPError(f"{error}; it may not speak {pinned}, so try without protocol=") from None
-                return None
+                if error.status >= 500:
+                    raise _NoAnswer from None
+                return None, False
             link.version = _choose(
                 error.data.get("supported") if isinstance(error.data, dict) else [], pinned
             )
             if link.version in LEGACY:
-                return link.version
+                return link.version, False
+        except MCPError as error:
+            if pinned or isinstance(error, Unsent) or not link.alive:
+                raise
+            raise _NoAnswer from None
+        else:
+            offered = result.get("supportedVersions")
+            return _choose(offered, pinned) if offered or pinned else None, _has_tools(result)
     raise MCPError(f"offers revision {link.version} and yet rejects it")
 
 
-def _initialize(link: Link, pinned: str | None, version: str, stop: Stop) -> None:
+def _initialize(link: Link, pinned: str | None, version: str, stop: Stop) -> bool:
     link.version = None
     params = {"protocolVersion": version, "capabilities": {}, "clientInfo": CLIENT}
-    link.version = _choose([ask(link, "initialize", params, stop).get("protocolVersion")], pinned)
+    result = ask(link, "initialize", params, stop)
+    link.version = _choose([result.get("protocolVersion")], pinned)
     link.notify({"method": "notifications/initialized"}, stop)
+    return _has_tools(result)
+
+
+def _has_tools(result: Json) -> bool:
+    capabilities = result.get("capabilities")
+    return isinstance(capabilities, dict) and capabilities.get("tools") is not None
 
 
 def _choose(offered: object, pinned: str | None) -> str:

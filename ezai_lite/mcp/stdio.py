@@ -54,6 +54,10 @@ class StdioLink:
     def alive(self) -> bool:
         return self._fault is None and self._process.poll() is None
 
+    @property
+    def busy(self) -> bool:
+        return bool(self._waiting)
+
     def request(self, message: Json, headers: dict[str, str], stop: Stop) -> Json:
         line, key = encode(message), str(message["id"])  # some servers echo an id as text
         if not self.alive:
@@ -80,6 +84,10 @@ class StdioLink:
     def notify(self, message: Json, stop: Stop | None = None) -> None:
         if self._outbox.qsize() < MAX_BACKLOG:  # past that, the server is not reading
             self._outbox.put((None, encode(message)))
+
+    def kill(self) -> None:
+        """A hung server would not notice the end of its input, so it is not given time to."""
+        self._end("stopped answering", politely=False)
 
     def close(self) -> None:
         self._end("was closed")
@@ -117,15 +125,19 @@ class StdioLink:
                     raise MCPError(f"wrote over {MAX_STRAY_BYTES:,} bytes of other things than MCP to stdout")
         except MCPError as error:
             self._end(str(error), politely=False)
+        except MemoryError:
+            self._end("sent a message that is too large for the memory that is left", politely=False)
         finally:
             self._end("closed its stdout")
 
-    def _deliver(self, line: bytes) -> bool:
+    def _deliver(self, line: bytearray) -> bool:
         """Whether the line was protocol. Many servers print a banner or a log line, which does no harm."""
         try:
             messages = decode(line)
         except MCPError:
-            if line.startswith(b"{") and b'"jsonrpc"' in line:  # somebody would wait for this in vain
+            if (
+                line.startswith((b"{", b"[{")) and b'"jsonrpc"' in line
+            ):  # somebody would wait for this in vain
                 raise
             messages = []
         for message in messages:
@@ -152,9 +164,9 @@ class StdioLink:
                     return
                 yield chunk
 
-    def _keep(self, data: bytes) -> None:
+    def _keep(self, data: bytes | bytearray) -> None:
         with self._lock:
-            self.log = (self.log + data)[-KEPT_BYTES:]
+            self.log = (self.log + data[-KEPT_BYTES:])[-KEPT_BYTES:]
 
 
 def _readable(pipe: IO[bytes], wait_ms: int) -> bool:

@@ -5,6 +5,12 @@ import pytest
 from tests.mcp.support import Bench
 
 
+@pytest.fixture(autouse=True)
+def token_dir(tmp_path, monkeypatch):
+    monkeypatch.setenv("EZAI_TOKEN_DIR", str(tmp_path / "tokens"))
+    return tmp_path / "tokens"
+
+
 @pytest.fixture
 def bench(tmp_path):
     with ExitStack() as cleanup:

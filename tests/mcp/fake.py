@@ -138,6 +138,8 @@ def serve(start_s=0, dies_on=None, deaf=False, stubborn=False, launches=None, ba
     for line in sys.stdin.buffer:
         message = json.loads(line)
         fake.note(message)
+        if message.get("params", {}).get("name") == "block":  # as a server with one thread does
+            time.sleep(message["params"]["arguments"]["s"])
         if dies_on and message.get("method") == dies_on:
             fake.call("die", {}, message, send)
         threading.Thread(target=fake.handle, args=(message, send), daemon=True).start()

@@ -1,6 +1,7 @@
-"""A small shop on the official Python SDK, of any version: over HTTP if PORT is set, or else over stdio."""
+"""A small shop on the official Python SDK, of any version: over the transport that it is given, on PORT."""
 
 import os
+import sys
 
 import mcp.server
 
@@ -20,4 +21,4 @@ else:
 
     shop, how = FastMCP("shop", **address), {}
 shop.add_tool(price)
-shop.run("streamable-http" if address else "stdio", **how)
+shop.run(sys.argv[1], **how)

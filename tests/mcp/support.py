@@ -72,8 +72,8 @@ def reference(name):
     return [shutil.which("node") or pytest.skip("needs node"), "-r", HERE / "loopback.cjs", script]
 
 
-def python_sdk(version):
-    return [installed(f"python-{version}") / "bin/python", HERE / "sdk_server.py"]
+def python_sdk(version, script="sdk_server.py"):
+    return [installed(f"python-{version}") / "bin/python", HERE / script]
 
 
 @contextmanager
@@ -102,12 +102,14 @@ def run_agent(connection, *calls):
 def visit_shop(sdk, transport, protocol=None):
     """Have an agent use `sdk_server.py` on that release of the SDK; give the revision that they spoke."""
     with ExitStack() as stack:
-        if transport == "http":
-            server = Http(
-                "shop", stack.enter_context(listening(python_sdk(sdk), free_port())), protocol=protocol
-            )
+        command = [*python_sdk(sdk), transport.replace("http", "streamable-http")]
+        if transport == "stdio":
+            server = Stdio("shop", command, protocol=protocol)
         else:
-            server = Stdio("shop", python_sdk(sdk), protocol=protocol)
+            url = stack.enter_context(listening(command, free_port()))
+            server = Http(
+                "shop", url.replace("/mcp", "/sse") if transport == "sse" else url, protocol=protocol
+            )
         connection = stack.enter_context(connect_all([server]))
         orders = [testing.call("shop_price", item=item, count=2) for item in ("thé", "gin")]
         sold, refused = run_agent(connection, *orders).calls

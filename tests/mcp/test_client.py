@@ -142,18 +142,9 @@ def test_a_failed_call_is_sent_once_and_may_have_run(bench, reply, complaint):
     assert len(bench.seen("tools/call")) == 1
 
 
-@pytest.mark.parametrize(
-    ("page", "complaint"),
-    [
-        ({"tools": [], "nextCursor": "again"}, "1,000 pages"),
-        ({"tools": "many"}, "not a list"),
-        ({"tools": [{"description": "?"}]}, "without a name"),
-    ],
-)
-@pytest.mark.slow
-def test_an_endless_or_broken_list_of_tools_is_an_error(bench, page, complaint):
-    with pytest.raises(MCPError, match=complaint):
-        connect_all([bench.stdio(fake={"replies": {"tools/list": {"result": page}}})])
+def test_a_list_of_tools_that_is_no_list_is_an_error(bench):
+    with pytest.raises(MCPError, match="not a list"):
+        connect_all([bench.http(fake={"replies": {"tools/list": {"result": {"tools": "many"}}}})])
 
 
 def test_tools_that_cannot_be_called_are_left_out(bench, caplog):

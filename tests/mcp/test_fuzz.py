@@ -62,10 +62,10 @@ def test_any_schema_and_arguments_give_clean_headers_or_fail_in_our_words(more, 
 
 
 @settings(max_examples=25)
-@given(st.lists(st.dictionaries(st.sampled_from(["result", "error"]), objects), min_size=3, max_size=3))
+@given(st.lists(st.dictionaries(st.sampled_from(["result", "error"]), objects), min_size=5, max_size=5))
 def test_any_handshake_ends_in_a_known_revision_or_in_our_words(replies):
     class Link:
-        version = None
+        version, alive = None, True
 
         def request(self, *args):
             return replies.pop()

@@ -1,4 +1,5 @@
 import gc
+import itertools
 import json
 import os
 import ssl
@@ -12,7 +13,9 @@ from ezai_lite.core.errors import Cancelled, MCPError
 from ezai_lite.core.stop import Stop
 from ezai_lite.mcp import Http, connect_all
 from tests.mcp.fake import LEGACY, MODERN
+from tests.mcp.fake_http import event
 from tests.mcp.support import call
+from tests.server import HANG, Reply
 from tests.support import wait_until
 
 DONE = {"result": {"content": [{"type": "text", "text": "done"}]}}
@@ -69,17 +72,17 @@ def test_a_session_that_expires_every_time_is_not_renewed_for_ever(bench):
 
 @pytest.mark.parametrize(
     ("status", "complaint"),
-    [(401, "401.*Bearer .*OAuth is not supported"), (403, "403"), (429, "429"), (503, "503")],
+    [(401, "401.*ezai login.*Bearer "), (403, "403"), (429, "429"), (503, "503")],
 )
 def test_a_refusal_is_reported_as_what_it_is_without_the_token(bench, status, complaint):
     server = bench.http(headers={"Authorization": "Bearer s3cret"})
-    bench.server.on["server/discover"] = lambda handler, _: handler.begin(status, "text/plain", b"not s3cret")
+    bench.server.guard = lambda request: Reply("not s3cret", status)
     with pytest.raises(MCPError, match=f"'fake' answered HTTP {complaint}") as caught:
         connect_all([server])
-    assert "not ***" in str(caught.value) and len(bench.seen()) == 1
+    assert "not ***" in str(caught.value) and len(bench.server.requests) == (2 if status == 503 else 1)
 
 
-def test_a_wrong_path_or_the_old_sse_transport_gets_a_hint(bench):
+def test_a_wrong_path_gets_a_hint(bench):
     server = bench.http()
     bench.server.on["initialize"] = lambda handler, _: handler.begin(405)
     with pytest.raises(MCPError, match=r"HTTP 405.*streamable HTTP"):
@@ -137,13 +140,9 @@ def test_a_broken_answer_may_have_run_and_is_not_replayed(bench, version, misbeh
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["application/json", "text/event-stream"])
 def test_an_endless_answer_is_refused(bench, kind):
-    def flood(handler, _):
-        handler.begin(kind=kind, body=b"data: ")
-        while True:
-            handler.wfile.write(b"x" * 1_000_000)
-
+    flood = itertools.chain([b"data: "], itertools.repeat(b"x" * 1_000_000))
     connection = bench.connect(bench.http())
-    bench.server.on["tools/call"] = flood
+    bench.server.on["tools/call"] = lambda handler, _: handler.begin(kind=kind, body=flood)
     with pytest.raises(MCPError, match="limit"):
         call(connection, "fake_echo")
 
@@ -155,8 +154,7 @@ def test_a_cut_legacy_stream_is_resumed_from_its_last_event(bench):
     def resume(handler, _):
         if handler.headers["Last-Event-ID"] == "e1":
             return handler.begin(body=b"id: e2\ndata:\n\n", Content_Length="999")
-        handler.begin()
-        return handler.event({"id": bench.seen("tools/call")[0]["id"], **DONE})
+        return handler.begin(body=[event({"id": bench.seen("tools/call")[0]["id"], **DONE})])
 
     bench.server.on["GET"] = resume
     assert call(connection, "fake_echo") == "done"
@@ -179,7 +177,7 @@ def test_a_modern_call_is_cancelled_by_hanging_up(bench, sse):
         waiting = pool.submit(call, connection, "fake_hang", stop)
         wait_until(lambda: bench.seen("tools/call"))
         stop.set()
-    assert isinstance(waiting.exception(), Cancelled) and bench.server.hung_up.wait(30)
+    assert isinstance(waiting.exception(), Cancelled) and bench.server.requests[-1].left.wait(30)
     assert not bench.seen("notifications/cancelled")
 
 
@@ -270,8 +268,9 @@ def test_a_page_that_quotes_a_secret_path_is_masked(bench):
 def test_close_hangs_up_a_kept_connection_without_waiting_for_the_collector(bench, status):
     def keep_alive(handler, message):
         body = json.dumps({"jsonrpc": "2.0", "id": message["id"], **DONE}).encode()
-        handler.begin(status, "application/json", body, Content_Length=len(body), Connection="keep-alive")
-        handler.wait_for_hang_up()
+        handler.begin(
+            status, "application/json", [body, HANG], Content_Length=len(body), Connection="keep-alive"
+        )
 
     connection = bench.connect(bench.http(fake={"version": MODERN}))
     bench.server.on["tools/call"] = keep_alive
@@ -280,7 +279,7 @@ def test_close_hangs_up_a_kept_connection_without_waiting_for_the_collector(benc
     with suppress(MCPError):
         call(connection, "fake_echo")
     connection.close()
-    assert bench.server.hung_up.wait(10)
+    assert bench.server.requests[-1].left.wait(10)
 
 
 def test_a_proxy_that_hangs_up_after_the_request_may_have_passed_it_on(bench, monkeypatch):
@@ -306,7 +305,7 @@ def test_https_is_verified_and_a_private_ca_can_be_named(bench, tmp_path, monkey
     connection = bench.connect(server)
     assert "echo" in call(connection, "fake_echo")
     bench.server.on["tools/call"] = lambda handler, _: os.write(
-        handler.connection.fileno(), b"not TLS at all"
+        bench.server.socket_of(handler).fileno(), b"not TLS at all"
     )
     with pytest.raises(MCPError, match="may have run"):
         call(connection, "fake_echo")

@@ -80,6 +80,7 @@ def test_a_server_is_named_although_its_variables_are_unset(read):
         CLEAN.replace("  ", "\xa0\xa0"),
         CLEAN.replace('"servers": {', '"$schema": "x", "mcpServers": {"//": "mine", "//": "too",'),
         CLEAN.replace('"N": "1"', '"N": 1, "GONE": null').replace('"sse",', '"SSE", "disabled": false,'),
+        CLEAN.replace('"npx"', '" npx "').replace("3118", "3118.0"),
         f'{{"editor.tabSize": 2, "mcp": {CLEAN}}}',
     ],
 )
@@ -165,6 +166,7 @@ def test_no_server_goes_missing_in_silence(read):
         ('{"a": {"command": "x", "args": "s3cret"}}', "'a': args must be a list"),
         ('{"a": {"command": "x", "env": ["K=s3cret"]}}', "'a': env must be an object"),
         ('{"a": {"command": "x", "disabled": "maybe"}}', "disabled must be true or false"),
+        ("```json\n{}\n```", "remove the ``` lines"),
         ('{"servers": ["s3cret"]}', "must map each server's name"),
         ('{"mcpservers": {"a": {"command": "x"}}}', "has no 'mcpServers'"),
         (CLEAN.encode("utf-16"), "save it as UTF-8"),
@@ -179,6 +181,7 @@ def test_a_malformed_list_is_refused_with_the_cause(read, text, complaint):
     assert "s3cret" not in str(caught.value)
 
 
+@pytest.mark.slow
 def test_a_damaged_list_gives_servers_or_a_config_error(read):
     chance = random.Random(20)
     odd = [

@@ -31,7 +31,8 @@ def test_each_kind_of_content_reaches_the_model(returned):
     assert returned(text("a"), image) == ["a", File(data=PNG, media_type="image/png", name="image")]
     assert returned(resource(text="words")) == "[a:b]\nwords"
     assert returned(resource(blob="aMOp", mimeType="text/csv; charset=utf-8")) == "[a:b]\nhé"
-    assert returned(resource(blob=DATA, mimeType="application/pdf"))[0].media_type == "application/pdf"
+    pdf = base64.b64encode(b"%PDF-1.7").decode()
+    assert returned(resource(blob=pdf, mimeType="application/pdf"))[0].media_type == "application/pdf"
     assert returned({"type": "resource_link", "uri": "a:b", "name": "Notes"}) == "[link to a:b] Notes"
 
 

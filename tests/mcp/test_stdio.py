@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -9,7 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from ezai_lite.core.errors import MCPError
+from ezai_lite.core.errors import LimitExceeded, MCPError
+from ezai_lite.core.stop import Stop
 from ezai_lite.mcp import Stdio, client, connect_all, process
 from tests.mcp.fake import LEGACY, MODERN
 from tests.mcp.support import call, posix_only, state
@@ -166,11 +168,52 @@ def test_a_flood_or_nonsense_fails_the_call_and_the_next_one_works(bench, text, 
 @pytest.mark.slow
 def test_a_server_that_stops_reading_cannot_block_a_call_or_close(bench, impatient):
     connection = bench.connect(bench.stdio(fake={"deaf": True}, timeout_s=0.1, connect_timeout_s=60))
-    for name in ("fake_hang", "fake_echo"):
-        with pytest.raises(MCPError, match=r"did not answer within timeout_s=0\.1"):
-            call(connection, name, text="x" * 1_000_000)
+    with pytest.raises(MCPError, match=r"did not answer within timeout_s=0\.1"):
+        call(connection, "fake_hang", text="x" * 1_000_000)
     connection.close()
     wait_until(lambda: our_threads() == [])
+
+
+def times_out(connection, name, **args):
+    with pytest.raises((MCPError, LimitExceeded), match="timeout_s"):
+        call(connection, name, Stop().within(0.1), **args)
+
+
+@pytest.mark.parametrize("how", ["blocked", pytest.param("frozen", marks=[posix_only, pytest.mark.slow])])
+def test_a_hung_server_is_restarted_for_the_next_call_and_nothing_is_sent_twice(
+    bench, impatient, monkeypatch, how
+):
+    connection = bench.connect(bench.stdio(fake={"tools": ["block", "about"]}))
+    monkeypatch.setattr(client, "PROBE_S", 0.1)
+    if how == "frozen":
+        os.kill(bench.pids()[0], signal.SIGSTOP)
+    times_out(connection, "fake_block", s=100)
+    with ThreadPoolExecutor(4) as pool:
+        pids = set(pool.map(lambda _: about(connection)["pid"], range(4)))
+    first, second = bench.pids()
+    assert pids == {second} and (os.name != "posix" or state(first) == "")
+    assert [m["params"]["name"] for m in bench.seen("tools/call") if m["pid"] == second] == ["about"] * 4
+
+
+@pytest.mark.slow
+def test_a_slow_tool_costs_no_restart_until_three_calls_in_a_row_time_out(bench):
+    connection = bench.connect(bench.stdio())
+    for timeouts, processes in ((2, 1), (2, 1), (3, 2)):
+        for _ in range(timeouts):
+            times_out(connection, "fake_hang")
+        assert about(connection)["pid"] == bench.pids()[-1] and len(bench.pids()) == processes
+
+
+@pytest.mark.slow
+def test_a_server_that_is_busy_with_another_call_is_not_killed(bench, monkeypatch):
+    connection = bench.connect(bench.stdio(fake={"tools": ["block", "about"]}))
+    monkeypatch.setattr(client, "PROBE_S", 0.5)
+    with ThreadPoolExecutor() as pool:
+        working = pool.submit(call, connection, "fake_block", s=1.4)
+        wait_until(lambda: bench.seen("tools/call"))
+        times_out(connection, "fake_about")
+        assert [about(connection)["pid"]] == bench.pids()
+    assert "block" in working.result()
 
 
 def test_a_program_that_never_answers_times_out(impatient):
