@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import pytest
 
-from ezai_lite import Agent, ContextOverflow, Limits, ProviderError, Settings
-from ezai_lite.providers import Anthropic, Ollama, OpenAI
+from ezai_lite import Agent, ContextOverflow, Limits, Message, ProviderError, Settings, ToolCall
+from ezai_lite.providers import Anthropic, Ollama, OpenAI, Request, ToolSpec
 
 SHORT = Settings(temperature=0, max_tokens=60)
 ENDPOINTS = {
@@ -75,3 +75,24 @@ def test_embeddings_put_like_texts_near_each_other(server, request):
     cat, kitten, taxes = embeddings.vectors
     assert len(cat) == 384 and embeddings.usage.input > 0
     assert math.dist(cat, kitten) < math.dist(cat, taxes)
+
+
+@pytest.mark.parametrize("endpoint", ["chat", "anthropic"])
+def test_the_token_counter_bounds_what_llama_server_then_reads(endpoint, llama_url):
+    provider = ENDPOINTS[endpoint][1](llama_url)
+    call = ToolCall("a", "add", {"a": 1, "b": 2})
+    messages = [
+        Message.system("Be brief."),
+        Message.user("Größe? 日本語 🌦 " * 10),
+        Message.assistant("", [call]),
+        Message.tool(call, "3"),
+        Message.user("And again?"),
+    ]
+    tools = [
+        ToolSpec("add", "Add two integers.", {"type": "object", "properties": {"a": {"type": "integer"}}})
+    ]
+    request = Request("smol", messages, tools, Settings(max_tokens=4))
+    counted, read = provider.count_tokens(request), provider.complete(request).usage.input
+    provider.close()
+    print(endpoint, counted, read)
+    assert read <= counted <= read * 1.05 + 33

@@ -2,6 +2,7 @@ import pytest
 
 from ezai_lite.transport import retry
 from tests.providers.dialects import DIALECTS
+from tests.server import Server
 
 
 @pytest.fixture(autouse=True)
@@ -17,3 +18,10 @@ def dialect(request):
 @pytest.fixture(params=[False, True], ids=["whole", "streamed"])
 def stream(request):
     return request.param
+
+
+@pytest.fixture(scope="module")
+def server():
+    """One server for a module's tests. Each sets its `steps`."""
+    with Server() as server:
+        yield server

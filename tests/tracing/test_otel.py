@@ -11,6 +11,7 @@ from opentelemetry.semconv._incubating.attributes import gen_ai_attributes
 
 from ezai_lite import Agent, ConfigError, File, ProviderError
 from ezai_lite.guardrails import max_chars
+from ezai_lite.providers import Fallback
 from ezai_lite.testing import ScriptedProvider, call
 from ezai_lite.tracing import OTelTracer
 from tests.tracing.script import SECRETS, run_with_compaction_and_retry, team
@@ -127,3 +128,11 @@ def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "opentelemetry", None)
     with pytest.raises(ConfigError, match="`otel` extra"):
         OTelTracer()
+
+
+def test_the_model_that_answered_does_not_replace_the_one_that_was_asked(sdk):
+    down = ScriptedProvider([ProviderError("down", retryable=True)])
+    provider = Fallback((down, "first"), (ScriptedProvider(["Hello"]), "second"))
+    Agent(provider=provider, hooks=[OTelTracer(sdk)]).run("Hi")
+    attributes = next(span for span in sdk.spans() if span.name.startswith("chat")).attributes
+    assert (attributes["gen_ai.request.model"], attributes["gen_ai.response.model"]) == ("first", "second")
