@@ -34,7 +34,7 @@ class Files:
         """Read a text file, an image or a PDF in the workspace.
 
         Args:
-            path: Relative to the workspace's folder.
+            path: A relative path, such as notes.txt or src/app.py.
             start_line: The first line to read, counting from 1.
             end_line: The last line to read. Leave it out to read on.
         """
@@ -57,7 +57,7 @@ class Files:
         """Create a text file in the workspace, or replace all of one. Missing folders are made.
 
         Args:
-            path: Relative to the workspace's folder.
+            path: A relative path, such as notes.txt or src/app.py.
         """
         with _reported(path), _changing:
             self._folder.write(self._folder.resolve(path, to_change=True), _encoded(content))
@@ -67,7 +67,7 @@ class Files:
         """Replace one passage of a text file in the workspace.
 
         Args:
-            path: Relative to the workspace's folder.
+            path: A relative path, such as notes.txt or src/app.py.
             old: The exact text to replace. It must occur only once, so include enough around it.
             new: The text to put in its place.
         """
