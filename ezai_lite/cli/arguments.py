@@ -161,6 +161,16 @@ _COMMANDS = {
     "dev": ("serving:dev", "serve a page to try the agent on, reloading as files change", _LISTENING),
     "serve": ("serving:serve", "serve the agent's channels and fire its schedules", _LISTENING),
     "mcp": ("serving:mcp", "serve the agent as an MCP tool over stdio", [*_LOADING, _USER]),
+    "login": (
+        "login:login",
+        "sign in to an MCP server that uses OAuth",
+        [
+            _DIRECTORY,
+            _flag("server", "its name under 'mcp' in agent.yaml", "SERVER", nargs="?"),
+            _ENV,
+            _flag("--forget", "delete its saved tokens instead"),
+        ],
+    ),
     "models": (
         "reports:models",
         "list known models with their prices",

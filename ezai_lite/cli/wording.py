@@ -20,7 +20,10 @@ _WORDS = [
     (r"\b(sandbox|shell|network)=True", r"'\1: true'"),
     (r"use retry, deny or results", "use --retry or --deny"),
     (r"use approve or deny", "use --approve or --deny"),
-    (r"\b(protocol|optional|base_url|api|region|project|location)=(?=[ ,;)]|$)", r"'\1'"),
+    (
+        r"\b(protocol|base_url|region|project|location)=(?=[ ,;)]|$)",
+        r"'\1'",
+    ),
 ]
 
 

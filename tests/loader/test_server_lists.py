@@ -48,6 +48,7 @@ def test_a_list_that_is_merely_present_is_not_started(tmp_path, caplog):
 def test_an_optional_server_that_fails_or_lacks_a_variable_is_left_out(tmp_path, caplog):
     text = """
         mcp:
+          - {name: gone, command: not-a-program, optional: true}
           - {name: keyless, url: "${NO_URL}", optional: true}
           - listed: {url: "${NO_URL}", optional: true}
             empty: {url: ""}
@@ -55,7 +56,7 @@ def test_an_optional_server_that_fails_or_lacks_a_variable_is_left_out(tmp_path,
     """
     with load(write(tmp_path, {"agent.yaml": text, "list.json": LIST})) as agent:
         assert names(agent) == ["a_echo"]
-    for words in "agent.yaml:2: the variable NO_URL", "'listed'", "'empty'":
+    for words in "not-a-program", "agent.yaml:3: the variable NO_URL", "'listed'", "'empty'":
         assert words in caplog.text
 
 
