@@ -1,7 +1,9 @@
 """Ready guardrails.
 
 A guardrail is a function of a text: `None` passes, a string replaces the text, and GuardrailTripped rejects
-it. A reason reaches logs and stored runs, so it never quotes the text, nor a pattern that may spell it out.
+it. It gets the RunContext too if it has a required second parameter, or one annotated so.
+
+A reason reaches logs and stored runs, so it never quotes the text, nor a pattern that may spell it out.
 The ready patterns take linear time: each can start only where a run of its characters starts, or is bounded.
 """
 
@@ -16,7 +18,8 @@ from .core.errors import ConfigError, GuardrailTripped
 
 __all__ = ["API_KEY", "CARD", "EMAIL", "Guardrail", "blocklist", "max_chars", "redact"]
 
-Guardrail = Callable[[str], Optional[str]]
+Guardrail = Callable[..., Optional[str]]  # of the text, and perhaps of the context
+_OfText = Callable[[str], Optional[str]]
 
 # Not \w: in scripts written without spaces it would take in the whole sentence around an address.
 _LETTER = "A-Za-z\u00c0-\u052f"
@@ -42,7 +45,7 @@ API_KEY = re.compile(
 _INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200c\u200d\u2060\ufeff"))
 
 
-def max_chars(chars: int) -> Guardrail:
+def max_chars(chars: int) -> _OfText:
     """Reject text of more than `chars` characters."""
     if isinstance(chars, bool) or not isinstance(chars, int) or chars < 1:
         raise ConfigError(f"max_chars takes a positive whole number of characters, not {chars!r}")
@@ -54,7 +57,7 @@ def max_chars(chars: int) -> Guardrail:
     return _named(check, f"max_chars({chars})")
 
 
-def blocklist(*patterns: str | re.Pattern[str]) -> Guardrail:
+def blocklist(*patterns: str | re.Pattern[str]) -> _OfText:
     """Reject text that matches any of these regular expressions. One given as a string ignores case."""
     if not patterns:
         raise ConfigError("blocklist needs at least one pattern")
@@ -70,7 +73,7 @@ def blocklist(*patterns: str | re.Pattern[str]) -> Guardrail:
     return _named(check, "blocklist")
 
 
-def redact(*patterns: str | re.Pattern[str], replacement: str = "[redacted]") -> Guardrail:
+def redact(*patterns: str | re.Pattern[str], replacement: str = "[redacted]") -> _OfText:
     """Replace what these regular expressions match; without any, `EMAIL`, `CARD` and `API_KEY`."""
     if not isinstance(replacement, str):
         raise ConfigError(f"redact's replacement is text, not {type(replacement).__name__}")
@@ -88,7 +91,7 @@ def redact(*patterns: str | re.Pattern[str], replacement: str = "[redacted]") ->
     return _named(check, "redact")
 
 
-def _named(guardrail: Guardrail, name: str) -> Guardrail:
+def _named(guardrail: _OfText, name: str) -> _OfText:
     guardrail.__name__ = guardrail.__qualname__ = name
     return guardrail
 
