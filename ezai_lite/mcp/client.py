@@ -7,6 +7,7 @@ with the server's name, the end of its stderr, and no secret.
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Union
@@ -58,7 +59,8 @@ class Client:
         self._uses_sse = isinstance(server, Http) and server.transport == "sse"
         self._claims_tools = True
         self._timed_out: StdioLink | SseLink | None = None  # a link that may be hung
-        self._timeouts = 0  # how often it was found so since a call was last answered
+        self._silent_s = 0.0  # how long it has been asked since, in vain
+        self._timeouts = 0  # in a row, after each of which it still answered
 
     def connect(self) -> Listing:
         """Open the link and list the tools."""
@@ -139,19 +141,21 @@ class Client:
             if link and link is self._link and link.alive and self._is_hung(link, stop):
                 self.warn("has stopped answering, and is ended")
                 link.kill()
-            self._timed_out = None
+            self._timed_out, self._silent_s = None, 0.0
 
     def _is_hung(self, link: StdioLink | SseLink, stop: Stop) -> bool:
         """After a timeout, tell a slow tool from a hung server. A restart loses whatever the server holds."""
         # Listing tools is the one request that this server is known to answer. It may be stuck behind
         # another caller's work, which has a limit of its own and must not be killed before that.
         while True:
-            was_busy = link.busy
+            was_busy, began = link.busy, time.monotonic()
             try:
                 with suppress(Rejected):
-                    ask(link, "tools/list", {}, stop.within(self._probe_s()))
+                    ask(link, "tools/list", {}, stop.within(self._probe_s() - self._silent_s))
                 break
             except (LimitExceeded, MCPError):
+                if not was_busy:  # added up, or callers with short deadlines would never reach a verdict
+                    self._silent_s += time.monotonic() - began
                 stop.check()
                 if not (was_busy and link.alive):
                     return True

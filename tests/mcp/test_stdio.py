@@ -196,6 +196,15 @@ def test_a_hung_server_is_restarted_for_the_next_call_and_nothing_is_sent_twice(
 
 
 @pytest.mark.slow
+def test_callers_who_never_wait_long_still_get_a_hung_server_restarted(bench, impatient, monkeypatch, caplog):
+    connection = bench.connect(bench.stdio(fake={"tools": ["block", "about"]}))
+    monkeypatch.setattr(client, "PROBE_S", 0.3)
+    for _ in range(6):
+        times_out(connection, "fake_block", s=100)
+    assert "has stopped answering" in caplog.text
+
+
+@pytest.mark.slow
 def test_a_slow_tool_costs_no_restart_until_three_calls_in_a_row_time_out(bench):
     connection = bench.connect(bench.stdio())
     for timeouts, processes in ((2, 1), (2, 1), (3, 2)):
