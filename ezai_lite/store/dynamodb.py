@@ -207,7 +207,7 @@ class DynamoDBStore(Store):
         actions: list[Item],
         *,
         erased: str | None = None,
-        landed: Callable[[], bool] = bool,
+        landed: Callable[[], bool] = lambda: False,
     ) -> bool:
         """Try a write to `log`, under our lease on it if we have one. False if it must be built again."""
         lease = self._leases.get((os.getpid(), log))

@@ -41,7 +41,8 @@ class StoreContract:
         with ExitStack() as stack:
             stores = [self.open_store() for _ in range(count)]
             for store in stores:
-                stack.callback(getattr(store, "close", bool))
+                if hasattr(store, "close"):
+                    stack.callback(store.close)
             yield stores
 
     def test_an_unknown_log_or_space_is_empty(self) -> None:
