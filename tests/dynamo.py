@@ -7,10 +7,10 @@ a request that is sent twice harder on us than DynamoDB is. It has no 4 MB limit
 import copy
 import json
 import os
+import re
 import threading
 import uuid
 import weakref
-from collections import defaultdict
 from contextlib import contextmanager
 
 import pytest
@@ -20,6 +20,7 @@ from tests.server import Reply, Server
 REGION = "us-east-1"
 # All that a store may do with its table. moto enforces this; it judges a transaction by its own name.
 ACTIONS = "GetItem PutItem DeleteItem Query BatchWriteItem TransactWriteItems CreateTable DescribeTable"
+PARTITION = re.compile(rb'"pk": ?{"S": ?("(?:[^"\\]|\\.)*")')
 
 
 def operation(request):
@@ -36,7 +37,7 @@ class Moto:
     def __init__(self, patch):
         from moto import settings
         from moto.core import DEFAULT_ACCOUNT_ID
-        from moto.dynamodb.models import Table, dynamodb_backends
+        from moto.dynamodb.models import DynamoType, Table, dynamodb_backends
         from moto.iam.models import iam_backends
         from moto.moto_server.werkzeug_app import create_backend_app
 
@@ -53,14 +54,20 @@ class Moto:
 
         # moto copies a whole table for each transaction, and sorts it for each query. These two spare it
         # that. Items need no copying, since the store replaces them and never updates one.
-        def part_of(table, partitions):
-            part = copy.copy(table)
-            part.items = defaultdict(dict, {key: table.items[key].copy() for key in partitions})
-            return part
+        def backup(table, _):
+            saved = copy.copy(table)
+            saved.items = table.items.copy()
+            for key in (DynamoType({"S": json.loads(text)}) for text in PARTITION.findall(self._body)):
+                saved.items[key] = table.items[key].copy()
+            return saved
 
-        query = Table.query
-        patch.setattr(Table, "__deepcopy__", lambda table, _: part_of(table, table.items), raising=False)
-        patch.setattr(Table, "query", lambda t, key, *a, **k: query(part_of(t, [key]), key, *a, **k))
+        def query_one_partition(table, key, *rest, query=Table.query, **named):
+            part = copy.copy(table)
+            part.items = {key: table.items[key]}
+            return query(part, key, *rest, **named)
+
+        patch.setattr(Table, "__deepcopy__", backup, raising=False)
+        patch.setattr(Table, "query", query_one_partition)
 
     def answer(self, request):
         if operation(request) == "TransactWriteItems" and len(request.body) > 4_000_000:
@@ -68,6 +75,7 @@ class Moto:
         headers = dict(request.headers)
         with self.lock, pytest.MonkeyPatch.context() as patch:
             patch.setattr(self._settings, "INITIAL_NO_AUTH_ACTION_COUNT", 0)
+            self._body = request.body
             reply = self._client.post(request.path, data=request.body, headers=headers)
         return Reply(reply.data, reply.status_code)
 
@@ -80,6 +88,7 @@ class Dynamo(Server):
     """
 
     serving = weakref.WeakValueDictionary()  # by `store_url`
+    keeps_alive = False  # an idle connection keeps a thread here, and some tests wait for all new threads
 
     def __init__(self, moto):
         self.moto, self.table = moto, "test-" + uuid.uuid4().hex
@@ -105,7 +114,10 @@ class Dynamo(Server):
         with self.moto.lock:
             if self.skips_waits and operation(request) == "PutItem":
                 self._end_lease_of_the_dead(request.json["Item"]["pk"]["S"])
-            return self.moto.answer(request)
+            reply = self.moto.answer(request)
+        if not self.keeps_alive:
+            reply.headers["Connection"] = "close"
+        return reply
 
     def items(self):
         """All that the table holds, as DynamoDB would send it."""

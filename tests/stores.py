@@ -202,6 +202,25 @@ def dynamodb_url(request):
     return request.getfixturevalue("dynamo").store_url
 
 
+def pytest_collection_modifyitems(config, items):
+    """moto takes 10 ms a request, so DynamoDB gets only tests that name it, approvals and crashes.
+
+    `EZAI_TEST_DYNAMODB=all` gives it every test that takes a store.
+    """
+
+    def is_left_out(item):
+        if not hasattr(item, "callspec") or item.callspec.params.get("store_url") != "dynamodb":
+            return False
+        if any(mark.args[0] == "store_url" for mark in item.iter_markers("parametrize")):
+            return False
+        takes_minutes = "at_every_commit" in item.name or "200_random_instants" in item.name
+        return takes_minutes or item.path.name not in ("test_approvals.py", "test_crashes.py")
+
+    if os.environ.get("EZAI_TEST_DYNAMODB") != "all":
+        config.hook.pytest_deselected(items=list(filter(is_left_out, items)))
+        items[:] = [item for item in items if not is_left_out(item)]
+
+
 def kinds(*names):
     """Parameters for `store_url`. All but SQLite are slow."""
     return [pytest.param(name, marks=[] if name == "sqlite" else pytest.mark.slow) for name in names]
@@ -212,7 +231,7 @@ def only_on(*names):
     return pytest.mark.parametrize("store_url", kinds(*names), indirect=True)
 
 
-@pytest.fixture(params=kinds(*EVERY_KIND[:3]))
+@pytest.fixture(params=kinds(*EVERY_KIND))
 def store_url(request):
     """Where an empty store is, as text for `open_store`."""
     return request.getfixturevalue(f"{request.param}_url")

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -139,7 +140,7 @@ class DynamoDBStore(Store):
                 written = {"generation": generation, "log_length": end}
                 actions = [check(key, unchanged)]
                 if records:
-                    tried.append(layout.data_key(generation, end))
+                    tried.append(layout.entry_key(log, generation, end))
                     entry = put(tried[-1], {"writer": writer, **commit.records()})
                     actions = [put(key, written, unchanged), entry]
                 if self._send(log, commit, actions, landed=landed):
@@ -150,35 +151,20 @@ class DynamoDBStore(Store):
         raise RunConflict(f"{log!r} has {_length(head)} records, not {position}: another caller changed it")
 
     def read(self, log: str, start: int = 0, stop: int | None = None) -> list[str]:
-        def read() -> list[str]:
-            head, position = self._head(log), max(start, 0)
-            end = _length(head) if stop is None else min(stop, _length(head))
-            if head is None or position >= end:
-                return []
-            partition, first = layout.data_key(head["generation"], position + 1)
-            found: list[bytes] = []
-            for entry in self._table.query(partition, first, step=min(end - position, 1000)):
-                records = layout.payload(self._table, entry).split(_BETWEEN)
-                begins = int(entry["sk"]) - len(records)
-                if begins > position:
-                    break
-                found += records[position - begins : end - begins]
-                position = begins + len(records)
-                if position >= end:
-                    return [decode(record) for record in found]
-            raise layout.Missing
-
-        return self._whole(read)
+        return self._whole(lambda: self._records(log, max(start, 0), sys.maxsize if stop is None else stop))
 
     def size(self, log: str) -> int:
         return _length(self._head(log))
 
     def erase(self, log: str, puts: Sequence[Put] = ()) -> None:
+        key = layout.head_key(log)
         with Commit(self._table, puts) as commit:
             while True:
-                generation = (self._head(log) or {}).get("generation")
-                same = where("generation = :g", g=generation) if generation else _NO_LOG
-                if self._send(log, commit, [delete(layout.head_key(log), same)], erased=generation):
+                unchanged, erased = _NO_LOG, None
+                if head := self._head(log):
+                    unchanged = where("generation = :g", g=head["generation"])
+                    erased = key[0], head["generation"]
+                if self._send(log, commit, [delete(key, unchanged)], erased=erased):
                     self._heads.pop(log, None)
                     return
 
@@ -206,7 +192,7 @@ class DynamoDBStore(Store):
         commit: Commit,
         actions: list[Item],
         *,
-        erased: str | None = None,
+        erased: Key | None = None,
         landed: Callable[[], bool] = lambda: False,
     ) -> bool:
         """Try a write to `log`, under our lease on it if we have one. False if it must be built again."""
@@ -228,6 +214,36 @@ class DynamoDBStore(Store):
         if len(self._heads) >= _HEADS_KEPT:
             self._heads.clear()
         self._heads[log] = head
+
+    def _records(self, log: str, position: int, stop: int) -> list[str]:
+        if position >= stop:
+            return []
+        partition, step = layout.head_key(log)[0], min(stop - position + 1, 1000)
+        if position == 0:  # the usual case takes one request
+            entries = self._table.query(partition, layout.HEAD, step=step)
+            head = next(entries, {})
+        else:
+            head = self._table.get(layout.head_key(log)) or {}
+            _, first = layout.entry_key(log, head.get("generation", ""), position + 1)
+            entries = self._table.query(partition, first, step=step)
+        end = min(stop, head.get("log_length", 0))
+        if position >= end:
+            return []
+        self._remember(log, head)
+        found: list[bytes] = []
+        for entry in entries:
+            generation, _, entry_end = entry["sk"].partition("#")
+            if generation != head["generation"]:  # erased, but not yet deleted
+                continue
+            records = layout.payload(self._table, entry).split(_BETWEEN)
+            begins = int(entry_end) - len(records)
+            if begins > position:
+                break
+            found += records[position - begins : end - begins]
+            position = int(entry_end)
+            if position >= end:
+                return [decode(record) for record in found]
+        raise layout.Missing
 
     def _values(self, space: str, prefix: bytes, least: bytes, limit: int | None) -> list[tuple[str, str]]:
         first = "k" + layout.sortable(max(prefix, least))

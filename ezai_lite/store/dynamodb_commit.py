@@ -6,13 +6,14 @@ say what we took the table to hold; when one fails, we look, and either give up 
 
 from __future__ import annotations
 
+import json
 import zlib
 from collections.abc import Sequence
 
 from ..core.errors import StoreError
 from ..core.log import log as logger
 from .backend import Put
-from .dynamodb_items import SORTED_BYTES, STAGED, TRASH, data_key, empty_trash, value_key
+from .dynamodb_items import SORTED_BYTES, STAGED, TRASH, all_parts, empty_trash, part_key, value_key
 from .dynamodb_table import Item, Key, Rejected, Table, check, delete, new_id, put, where
 from .text import encode, encode_name
 
@@ -60,8 +61,8 @@ class Commit:
         """The attributes that hold the records."""
         return self._store_payloads()[None]
 
-    def send(self, actions: list[Item], erased: str | None = None) -> list[int] | None:
-        """Try `actions` and the puts together; `erased` is a generation that they make unreachable.
+    def send(self, actions: list[Item], erased: Key | None = None) -> list[int] | None:
+        """Try `actions` and the puts together; `erased` is the prefix of items that they leave unreachable.
 
         `None` if it landed. Otherwise which of `actions` failed; if none did, another try may succeed.
         """
@@ -75,8 +76,10 @@ class Commit:
         trash = []
         if self._staged:
             trash.append(delete((TRASH, self._staged["sk"]), STAGED))
-        doomed = " ".join(filter(None, [erased, *self._replaced.values()]))
-        entry = {"sk": new_id(), "doomed": doomed}
+        doomed = [all_parts(id) for id in self._replaced.values()]
+        if erased:
+            doomed.append(erased)
+        entry = {"sk": new_id(), "doomed": json.dumps(doomed)}
         if doomed:
             trash.append(put((TRASH, entry["sk"]), entry))
         try:
@@ -123,13 +126,13 @@ class Commit:
 
     def _stage(self, large: dict[str, list[bytes]]) -> bool:
         """False if a `scrub` came by meanwhile. No part lands after that, so it has deleted them all."""
-        self._staged = {"sk": new_id(), "doomed": " ".join(large), "staged": 1}
+        self._staged = {"sk": new_id(), "doomed": json.dumps([all_parts(id) for id in large]), "staged": 1}
         entry = TRASH, self._staged["sk"]
         self._table.write(put(entry, self._staged))
         try:
             for id, parts in large.items():
                 for number, part in enumerate(parts):
-                    self._table.transact([check(entry, STAGED), put(data_key(id, number), {"body": part})])
+                    self._table.transact([check(entry, STAGED), put(part_key(id, number), {"body": part})])
         except Rejected as error:
             if "ConditionalCheckFailed" not in error.reasons:
                 raise

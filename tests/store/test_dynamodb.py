@@ -120,14 +120,15 @@ def test_a_run_reads_only_consistently_by_key_and_a_further_append_is_one_reques
     dynamo.requests.clear()
     store.append("a", 1, ["y"], [("s", "k", "v")])
     assert list(map(operation, dynamo.requests)) == ["TransactWriteItems"]
+    assert (store.read("a"), len(dynamo.requests)) == (["x", "y"], 2)
 
 
 def test_a_page_and_a_logs_last_record_fetch_no_more_than_they_need(store, dynamo):
     for position in range(10):
         store.append("a", position, [str(position)], [("s", f"{position}{n}", "v") for n in range(5)])
     dynamo.requests.clear()
-    assert (store.read("a", 9), store.page("s", "", "30", 2)) == (["9"], [("31", "v"), ("32", "v")])
-    assert [request.json.get("Limit") for request in dynamo.requests] == [None, 1, 3]
+    assert (store.read("a", 9, 10), store.page("s", "", "30", 2)) == (["9"], [("31", "v"), ("32", "v")])
+    assert [request.json.get("Limit") for request in dynamo.requests] == [None, 2, 3]
 
 
 def test_a_lease_is_renewed_while_its_holder_lives_and_runs_out_when_it_is_killed(dynamo, store_url):
@@ -203,6 +204,7 @@ def test_a_forked_child_neither_has_nor_frees_its_parents_lease(store, store_url
 
 
 def test_a_run_gets_through_throttling_outages_and_lost_replies(store, dynamo):
+    dynamo.keeps_alive = True
     chance, paid = random.Random(2), []
     faults = [
         refusal("ProvisionedThroughputExceededException"),
@@ -304,17 +306,30 @@ def test_a_scrub_in_the_middle_of_a_large_write_only_makes_it_start_over(store, 
 
 
 def test_a_reader_starts_again_when_a_large_value_or_a_log_changes_under_it(store, dynamo):
-    store.append("a", 0, ["old"], [("s", "k", LARGE)])
+    store.append("a", 0, ["old", "old"], [("s", "k", LARGE)])
     at_request(dynamo, 1, lambda request: store.put("s", "k", "new") or dynamo.answer)
     assert store.items("s") == [("k", "new")]
     at_request(dynamo, 1, lambda request: store.erase("a") or dynamo.answer)
-    assert store.read("a") == []
+    assert store.read("a", 1) == []
+
+
+def test_a_log_begins_again_beside_erased_records_that_are_not_yet_deleted(store, dynamo):
+    for text in "abcd":
+        store.append("a", 0, [text, text])
+        assert (store.read("a"), store.read("a", 1)) == ([text, text], [text])
+        at_request(dynamo, 2, refusal("AccessDeniedException"))
+        store.erase("a")
+        assert store.read("a") == []
+    store.append("a", 0, ["kept"])
+    assert len(dynamo.items()) == 10
+    store.scrub()
+    assert (store.read("a"), kinds_in(dynamo)) == (["kept"], ["log", "log"])
 
 
 def test_a_log_with_a_hole_is_an_error_and_not_a_shorter_log(store, dynamo):
     def without_the_middle(request):
         reply = json.loads(dynamo.answer(request).body)
-        return {**reply, "Items": reply["Items"][::2]} if "Items" in reply else reply
+        return {**reply, "Items": reply["Items"][:2] + reply["Items"][3:]} if "Items" in reply else reply
 
     for position in range(3):
         store.append("a", position, ["x"])
