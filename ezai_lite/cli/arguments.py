@@ -71,7 +71,7 @@ def _many(name: str, help: str, metavar: str) -> tuple[str, dict[str, Any]]:
 
 _DIRECTORY = _flag("directory", "the agent's directory (default: the current one)", "DIR", nargs="?")
 _ENV = _many("--env-file", "read variables from this file, in place of DIR/.env", "PATH")
-_STORE = _flag("--store", "a SQLite file or a PostgreSQL URL, in place of agent.yaml's", "PATH")
+_STORE = _flag("--store", "a SQLite file or a database's URL, in place of agent.yaml's", "PATH")
 _MODEL = _flag("--model", "a model such as openai:gpt-4o, in place of agent.yaml's", "MODEL")
 _USER = _flag("--user", "the user whose sessions, runs and memory these are", "ID")
 _JSON = _flag("--json", "print JSON")

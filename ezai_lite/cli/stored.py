@@ -15,7 +15,7 @@ from .arguments import UsageError, command
 
 if TYPE_CHECKING:
     from ..journal.result import Result
-    from ..store.sql import SQLStore
+    from ..loader.stores import Opened
     from ..store.store import Store
 
 GET_A_STORE = "add `store: agent.db` to agent.yaml, or pass --store agent.db"
@@ -70,7 +70,7 @@ def stored(args: Namespace) -> Iterator[Stored]:
         yield Stored(store, agent, args)
 
 
-def flagged_store(args: Namespace) -> SQLStore | None:
+def flagged_store(args: Namespace) -> Opened | None:
     """What --store names. For `--store none` it is one that keeps nothing, so that agent.yaml's is unused."""
     if args.store is None:
         return None

@@ -18,6 +18,7 @@ _WORDS = [
     (r'headers=\{"Authorization": "Bearer \.\.\."\}', "headers: {Authorization: Bearer ...}"),
     (r"\btool\(function, name=\.\.\.\)", "@tool(name=...)"),
     (r"\b(sandbox|shell|network)=True", r"'\1: true'"),
+    (r"pass region=, such as 'us-east-1', or ", ""),
     (r"use retry, deny or results", "use --retry or --deny"),
     (r"use approve or deny", "use --approve or --deny"),
     (

@@ -14,7 +14,10 @@ from .folder import Folder, root_of
 from .forms import Entry, read_form
 
 if TYPE_CHECKING:
+    from ..store.dynamodb import DynamoDBStore
     from ..store.sql import SQLStore
+
+    Opened = SQLStore | DynamoDBStore
 
 IN_MEMORY = ":memory:"
 _OFF = ("false", "no", "off", "none", "null", "nil", "disabled", "0")
@@ -22,8 +25,8 @@ _MEMORY = ("memory", ":memory", "memory:", "in-memory", "in_memory", "in memory"
 _NOT_FILES = ("true", "yes", "on", "default", "file", "sqlite", "sqlite3", "postgres", "postgresql", "redis")
 
 
-def open_store(location: str, folder: str = "", warn: Callable[[str], None] = log.warning) -> SQLStore | None:
-    """PostgreSQL for a URL, None for a word such as `none`, else SQLite at a path within `folder`.
+def open_store(location: str, folder: str = "", warn: Callable[[str], None] = log.warning) -> Opened | None:
+    """A database for a URL, None for a word such as `none`, else SQLite at a path within `folder`.
 
     Nothing is touched until first use.
     """
@@ -32,9 +35,15 @@ def open_store(location: str, folder: str = "", warn: Callable[[str], None] = lo
         from ..store.postgres import PostgresStore
 
         return PostgresStore(location)
+    if location.startswith("dynamodb://"):
+        from ..store.dynamodb import DynamoDBStore
+
+        return DynamoDBStore(location.removeprefix("dynamodb://"))
     if not location or "://" in location:
         what = "not a URL of this kind" if location else "and cannot be empty"
-        raise ConfigError(f"store takes a path such as agent.db or a postgresql:// URL, {what}")
+        raise ConfigError(
+            f"store takes a path such as agent.db, postgresql://... or dynamodb://TABLE, {what}"
+        )
     from ..store.sqlite import SQLiteStore
 
     if location == IN_MEMORY:
@@ -53,15 +62,20 @@ def open_store(location: str, folder: str = "", warn: Callable[[str], None] = lo
     return SQLiteStore(path)
 
 
-def store_of(config: Entry, folder: str, faults: Faults) -> SQLStore | None:
+def store_of(config: Entry, folder: str, faults: Faults) -> Opened | None:
     """The store that an agent.yaml names, if any."""
     if entry := config.value.get("store"):
-        with faults.at(entry.where):
+        try:
             return open_store(entry.value, folder, lambda problem: faults.warn(entry.where, problem))
+        except ConfigError as error:
+            if "AWS_REGION" in str(error):  # a variable like any other, which an offline check does without
+                faults.unset(entry.where, "AWS_REGION")
+            else:
+                faults.add(entry.where, error)
     return None
 
 
-def read_name_and_store(directory: str, *, with_store: bool = True) -> tuple[str, SQLStore | None]:
+def read_name_and_store(directory: str, *, with_store: bool = True) -> tuple[str, Opened | None]:
     """The name that a directory's runs are stored under, and its store. No other key can be a fault."""
     faults = Faults(root_of(directory), offline=False)
     folder = Folder(faults.root, faults)

@@ -159,3 +159,17 @@ def test_an_agent_loads_and_runs_with_nothing_to_write_to_and_no_network(tmp_pat
         tmp_path.chmod(0o755)
     assert (done.stdout, done.stderr) == ("Done. [None, None, None]\n", "")
     assert tree(tmp_path) == before
+
+
+def test_a_dynamodb_store_needs_a_region_but_not_to_be_checked_offline(tmp_path, monkeypatch):
+    for name in "AWS_REGION", "AWS_DEFAULT_REGION", "AWS_PROFILE":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "none"))
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    [line] = faults(tmp_path, {"agent.yaml": "store: dynamodb://runs"})
+    assert line == "agent.yaml:1: the variable AWS_REGION is not set; set it"
+    assert "AWS_REGION" in load_directory(tmp_path, offline=True).unchecked[0]
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")
+    with load(tmp_path) as agent:
+        assert agent.store.table == "runs"
