@@ -19,7 +19,7 @@ from ..core.messages import Message
 from ..models import Model
 from .history import mend
 from .reply import Reply
-from .rules import Rules, matches
+from .rules import Rules, is_plain, matches
 
 JSON = dict[str, Any]
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
@@ -202,7 +202,7 @@ class Codec:
 
     def _tool(self, spec: ToolSpec, model: Model, rules: Rules) -> tuple[bytes, Any]:
         """A tool's bytes, which are empty if it must be left out, and what maps its arguments."""
-        if not rules.refused and _is_plain(spec.parameters) and spec.parameters.get("type") == "object":
+        if not rules.refused and is_plain(spec.parameters) and spec.parameters.get("type") == "object":
             return to_bytes(self.tool(spec)), None
         from .replay import fingerprint
         from .tool_schemas import Fitted, Unfit
@@ -249,18 +249,10 @@ class Codec:
         """`messages` as the server takes them. Few need a change, so the code for that loads only then."""
         if not any(_needs_fitting(message, terms) for message in messages):
             return messages
-        from . import replay
+        from .replay import fitted, with_files_lifted
 
-        fitted = []
-        for message in messages:
-            if message.files:
-                message = replay.with_notes_for_files(message, terms.rules)
-            if message.role == "tool" and terms.most_chars and len(message.text) > terms.most_chars:
-                message = replay.shortened(message, terms.most_chars)
-            if message.role == "tool" or message.tool_calls:
-                message = replay.with_fitting_calls(message, terms.rules, terms.tools)
-            fitted.append(message)
-        return fitted if self.files_in_results else list(replay.with_files_lifted(fitted))
+        messages = [fitted(message, terms.rules, terms.tools, terms.most_chars) for message in messages]
+        return messages if self.files_in_results else list(with_files_lifted(messages))
 
 
 def _needs_fitting(message: Message, terms: Terms) -> bool:
@@ -283,43 +275,6 @@ def _filler(before: str, role: str) -> bytes:
     if role == "assistant" and before in ("", "assistant"):
         return _FILLERS["user"]
     return b""
-
-
-_PLAIN_TYPES = ("string", "integer", "number", "boolean", "null", "array", "object")
-_PLAIN_KEYWORDS = {
-    "type": str,
-    "description": str,
-    "title": str,
-    "format": str,
-    "enum": list,
-    "required": list,
-    "properties": dict,
-    "items": dict,
-    "anyOf": list,
-    "additionalProperties": bool,
-}
-
-
-def _is_plain(schema: Any, depth: int = 0) -> bool:
-    """Whether every vendor takes this schema as it is, as they do those of most Python functions."""
-    if not isinstance(schema, dict) or depth > 8:
-        return False
-    for key, value in schema.items():
-        if key != "default" and type(value) is not _PLAIN_KEYWORDS.get(key):
-            return False
-    if [] in (schema.get("enum"), schema.get("anyOf")):
-        return False
-    if "anyOf" in schema:
-        return "type" not in schema and all(_is_plain(inner, depth + 1) for inner in schema["anyOf"])
-    if schema.get("type") == "array":
-        return _is_plain(schema.get("items"), depth + 1)
-    properties = schema.get("properties", {})
-    return (
-        schema.get("type") in _PLAIN_TYPES
-        and all(name in properties for name in map(str, schema.get("required", ())))
-        and all(name.isascii() and name.isidentifier() and len(name) <= 64 for name in map(str, properties))
-        and all(_is_plain(inner, depth + 1) for inner in properties.values())
-    )
 
 
 _UNSET = Settings()

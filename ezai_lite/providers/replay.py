@@ -41,7 +41,18 @@ def obstacle(file: File, rules: Rules) -> str:
     return ""
 
 
-def with_notes_for_files(message: Message, rules: Rules) -> Message:
+def fitted(message: Message, rules: Rules, tools: Mapping[str, Any], most_chars: int | None) -> Message:
+    """`message` as the server takes it. `tools` is as in `Encoded`; `most_chars` bounds a result."""
+    if message.files:
+        message = _with_notes_for_files(message, rules)
+    if message.role == "tool" and most_chars and len(message.text) > most_chars:
+        message = _shortened(message, most_chars)
+    if message.role == "tool" or message.tool_calls:
+        message = _with_fitting_calls(message, rules, tools)
+    return message
+
+
+def _with_notes_for_files(message: Message, rules: Rules) -> Message:
     """A file that this model cannot read must not end a conversation."""
     parts = list(message.content)
     for at, part in enumerate(parts):
@@ -65,15 +76,15 @@ def with_files_lifted(messages: list[Message]) -> Iterator[Message]:
         yield Message.user(lifted)
 
 
-def shortened(result: Message, most_chars: int) -> Message:
+def _shortened(result: Message, most_chars: int) -> Message:
     """A result that alone would overflow the window. The model must still learn that the call ran."""
     text = result.text
     note = f"[The call ran, but its result of {len(text):,} characters is too large to show. It begins:]"
     return result.replace(content=[note, text[: min(KEPT_CHARS, most_chars // 20)], *result.files])
 
 
-def with_fitting_calls(message: Message, rules: Rules, tools: Mapping[str, Any]) -> Message:
-    """A call or a result with an id, a name and arguments that the server takes. See `Encoded.tools`."""
+def _with_fitting_calls(message: Message, rules: Rules, tools: Mapping[str, Any]) -> Message:
+    """A call or a result with an id, a name and arguments that the server takes."""
     if message.role == "tool":
         return message.replace(call_id=_id(message.call_id, rules), name=_name(message.name, tools))
     calls = []

@@ -129,3 +129,40 @@ def rules_for(api: str, vendor: str, model_id: str) -> Rules:
 def matches(pattern: str, text: str) -> bool:
     """Whether `text` meets a rule's pattern."""
     return not pattern or re.fullmatch(pattern, text) is not None
+
+
+_PLAIN_TYPES = ("string", "integer", "number", "boolean", "null", "array", "object")
+_PLAIN_KEYWORDS = {
+    "type": str,
+    "description": str,
+    "title": str,
+    "format": str,
+    "enum": list,
+    "required": list,
+    "properties": dict,
+    "items": dict,
+    "anyOf": list,
+    "additionalProperties": bool,
+}
+
+
+def is_plain(schema: Any, depth: int = 0) -> bool:
+    """Whether every vendor takes this schema as it is, as they do those of most Python functions."""
+    if not isinstance(schema, dict) or depth > 8:
+        return False
+    for key, value in schema.items():
+        if key != "default" and type(value) is not _PLAIN_KEYWORDS.get(key):
+            return False
+    if [] in (schema.get("enum"), schema.get("anyOf")):
+        return False
+    if "anyOf" in schema:
+        return "type" not in schema and all(is_plain(inner, depth + 1) for inner in schema["anyOf"])
+    if schema.get("type") == "array":
+        return is_plain(schema.get("items"), depth + 1)
+    properties = schema.get("properties", {})
+    return (
+        schema.get("type") in _PLAIN_TYPES
+        and all(name in properties for name in map(str, schema.get("required", ())))
+        and all(name.isascii() and name.isidentifier() and len(name) <= 64 for name in map(str, properties))
+        and all(is_plain(inner, depth + 1) for inner in properties.values())
+    )
