@@ -17,6 +17,7 @@ from ezai_lite.store.dynamodb import DynamoDBStore
 from ezai_lite.testing import call
 from tests.agents import add, scripted
 from tests.dynamo import operation, refusal
+from tests.runtime.bank import Ledger
 from tests.server import CUT, HANG, Reply, Server
 from tests.stores import forked, is_free, open_store, stopping
 from tests.support import wait_until
@@ -174,6 +175,35 @@ def test_a_holder_frozen_past_its_lease_goes_on_only_if_nobody_took_over(store, 
             assert pipe.recv() == (["lost", "lost", None] if taken else [None] * 3)
             assert store.read("a") == ([] if taken else ["thawed"])
             assert is_free(store_url, "a") is not taken  # it did not release the new holder's lease
+
+
+def test_a_run_frozen_in_a_tool_is_taken_over_and_thaws_to_pay_nothing_more(store, store_url, tmp_path):
+    ledger = Ledger(tmp_path / "ledger")
+
+    def holder(pipe):
+        def pay(amount: int):
+            ledger.add("paid", amount, "-")
+            pipe.send(os.getpid())
+            pipe.recv()
+
+        own = open_store(store_url, lease_s=0.5)
+        agent = scripted(call("pay", amount=1), call("pay", amount=2), "Done.", tools=[pay], store=own)
+        with pytest.raises(RunConflict):
+            agent.run("x", run_id="r")
+        pipe.send("fenced out")
+
+    def pay(amount: int):
+        ledger.add("paid", amount, "-")
+
+    with forked(holder) as pipe:
+        pid = pipe.recv()
+        os.kill(pid, signal.SIGSTOP)
+        wait_until(lambda: is_free(store_url, "run:r"))
+        taken_over = scripted(tools=[pay], store=store).resume("r")
+        assert [item.reason for item in taken_over.pending] == ["in_doubt"]
+        os.kill(pid, signal.SIGCONT)
+        pipe.send("go on")
+        assert (pipe.recv(), ledger.amounts()) == ("fenced out", [1])
 
 
 @pytest.mark.parametrize("skew_s", [-30, 30, -3600])
