@@ -16,6 +16,6 @@ def test_the_model_reads_a_file_and_answers_from_it(ollama_url, tmp_path):
         limits=Limits(max_turns=4),
         resources=[provider],
     ) as agent:
-        result = agent.run("Read the file code.txt with the read_file tool. What is the door code?")
+        result = agent.run('What is the door code? Use the read_file tool with path "code.txt".')
     assert ("read_file", "The door code is 7391.\n") in [(call.name, call.output) for call in result.calls]
     assert "7391" in result.text

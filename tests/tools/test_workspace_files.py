@@ -77,6 +77,7 @@ def test_images_and_pdfs_are_attached_by_their_bytes(tmp_path):
         ("app.db", "a database"),
         ("big", "over the limit"),
         ("a\0", "not a path"),
+        ("a/" * 500, "folders deep"),
     ],
 )
 def test_what_cannot_be_read_is_refused_with_the_cause(tmp_path, monkeypatch, path, words):

@@ -21,6 +21,7 @@ from .patterns import Parts, Patterns
 PathName = Union[str, "os.PathLike[str]"]
 
 MAX_PATH_CHARS = 1_024
+MAX_DEPTH = 100
 _CLOSED = (".git", ".env", ".env.*", "*.env", ".envrc")
 _SAMPLES = Patterns([".env.example", ".env.sample", ".env.template"])
 _STORE_ENDING = re.compile(r"-(wal|shm|journal|claims)$", re.IGNORECASE)
@@ -91,9 +92,11 @@ class Folder:
             raise outside
         if os.name == "nt" and any(":" in part or part.endswith((".", " ")) for part in parts):
             raise ToolError(f"{path!r:.200} is not a plain file name")  # Windows would open another file
+        if len(parts) > MAX_DEPTH:
+            raise ToolError(f"{path!r:.200} is more than {MAX_DEPTH} folders deep")
         if not parts:
             raise ToolError("that is the workspace's own folder; list_files shows what is in it")
-        spellings = (parts, self._below(os.path.normpath(joined)) or parts)
+        spellings = (parts, (self._below(os.path.normpath(joined)) or parts)[:MAX_DEPTH])
         if any(map(self.is_closed, spellings)):
             raise ToolError(f"{path!r:.200} is closed to these tools")
         if to_change and any(map(self.protection(), spellings)):
@@ -110,11 +113,9 @@ class Folder:
 
     def _is_store(self, parts: Parts) -> bool:
         # A SQLiteStore is known by the empty lock file beside it, which takes no opening of either.
-        database = _STORE_ENDING.sub("", os.path.join(self.root, *parts))
-        try:
-            return os.path.getsize(f"{database}-claims") == 0 and os.path.isfile(database)
-        except OSError:
-            return False
+        database = _STORE_ENDING.sub("", os.sep.join((self.root, *parts)))
+        lock = f"{database}-claims"
+        return os.access(lock, os.F_OK) and os.path.isfile(database) and os.path.getsize(lock) == 0
 
     def protection(self) -> Callable[[Parts], bool]:
         """A test for the paths that may not be changed: those listed, and this program's code as of now."""
@@ -144,8 +145,12 @@ class Folder:
                 continue
             for name, is_folder in entries:
                 yield (*folder, name), is_folder
-                if is_folder and enter((*folder, name)):
+                if is_folder and self.can_walk((*folder, name)) and enter((*folder, name)):
                     waiting.append((*folder, name))
+
+    def can_walk(self, folder: Parts) -> bool:
+        """Whether `walk` can see into this folder."""
+        return len(folder) < MAX_DEPTH and os.access(os.path.join(self.root, *folder), os.R_OK | os.X_OK)
 
     def _entries(self, folder: Parts) -> list[tuple[str, bool]]:
         with self._within((*folder, os.curdir)) as (handle, name):

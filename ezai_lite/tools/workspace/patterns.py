@@ -10,6 +10,7 @@ import fnmatch
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 Parts = tuple[str, ...]  # a path below the workspace's folder, split at its slashes
 
@@ -23,24 +24,32 @@ class Patterns:
 
     def __init__(self, patterns: Iterable[str]) -> None:
         names = []
+        self._exact: set[Parts] = set()
         self._anchored: list[list[str]] = []
         for pattern in map(_fold, patterns):
             steps = [step for step in pattern.split("/") if step not in ("", ".")]
             if steps and "/" not in pattern.rstrip("/"):
                 names.append(steps[0])
+            elif not re.search(r"[*?[]", pattern):
+                self._exact.add(tuple(steps))
             else:
                 self._anchored.append(steps)
         self._names = re.compile("|".join(map(fnmatch.translate, names)) or "(?!)")
+        self._match_folder = lru_cache(maxsize=256)(self.match)  # a walk asks about one folder many times
 
     def match(self, parts: Parts) -> bool:
         """Whether this path, or a folder that it lies in, matches."""
-        folded = list(map(_fold, parts))
-        if any(map(self._names.match, folded)):
+        if not parts:
+            return () in self._exact
+        if self._match_folder(parts[:-1]) or self._names.match(_fold(parts[-1])):
             return True
-        return any(_starts_with(folded, steps) for steps in self._anchored)
+        if not (self._exact or self._anchored):
+            return False
+        folded = tuple(_fold("/".join(parts)).split("/"))
+        return folded in self._exact or any(_starts_with(folded, steps) for steps in self._anchored)
 
 
-def _starts_with(parts: list[str], steps: list[str]) -> bool:
+def _starts_with(parts: Parts, steps: list[str]) -> bool:
     reached = {0}  # how many parts the steps so far can have used up
     for step in steps:
         if step == "**":

@@ -61,8 +61,8 @@ class Bubblewrap:
             closed = folder.is_closed(parts)
             if closed and parts[-1] != ".git":  # `git status` has to read it, but no hook may be planted
                 hidden[parts] = is_folder
-            elif is_folder and not os.access(os.path.join(folder.root, *parts), os.R_OK | os.X_OK):
-                hidden[parts] = True  # nobody can tell what is in it, and a command could change its mode
+            elif is_folder and not folder.can_walk(parts):
+                hidden[parts] = True  # nobody can tell what is in it, and a command could still get in
             elif closed or (is_protected(parts) and (len(parts) == 1 or not is_protected(parts[:-1]))):
                 frozen.add(parts)
         # A mount cannot be renamed. Without these, a command could move a folder out from under its pattern.
