@@ -64,8 +64,10 @@ class Folder:
         for entry in map(os.path.expanduser, entries):
             if not os.path.isabs(entry):
                 patterns.append(entry.replace(os.sep, "/"))
-            # If the entry names a link, it also means what the link leads to.
-            if parts := self._below(os.path.realpath(os.path.join(self.root, entry))):
+            path = os.path.normpath(os.path.join(self.root, entry))
+            real = os.path.realpath(path)
+            # A pattern that names a link also means what the link leads to.
+            if (os.path.isabs(entry) or real != path) and (parts := self._below(real)):
                 patterns.append(_literal(parts))
         return Patterns(patterns)
 

@@ -35,11 +35,12 @@ class Patterns:
             else:
                 self._anchored.append(steps)
         self._names = re.compile("|".join(map(fnmatch.translate, names)) or "(?!)")
+        self._is_empty = not (names or self._exact or self._anchored)
         self._match_folder = lru_cache(maxsize=256)(self.match)  # a walk asks about one folder many times
 
     def match(self, parts: Parts) -> bool:
         """Whether this path, or a folder that it lies in, matches."""
-        if not parts:
+        if not parts or self._is_empty:
             return () in self._exact
         if self._match_folder(parts[:-1]) or self._names.match(_fold(parts[-1])):
             return True
