@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 from ..core.completion import Request
 from ..core.errors import ConfigError, ProviderError
 from ..core.log import log
+from ..core.messages import Message
 from .codec import Encoded
 from .replay import fingerprint
 from .rules import EFFORTS, NINE_CHARACTERS, Row, Rules
@@ -27,6 +28,11 @@ _UNWANTED = (
     r"|extra inputs|deprecated|only the default|unexpected|instead"
 )
 _OPTIONAL_FIELDS = ("temperature", "top_p", "stream_options", "cache_control")
+_TEXT_ONLY = (
+    r"(not|n't) support (images|vision|multimodal|image input)|support image input|not a multimodal"
+    r"|image(s|_url| inputs?) (is|are) (not|only) supported|unknown variant `image_url`"
+    r"|content`? must be a string|multimodal.{0,30} not (supported|enabled)|required for image input"
+)
 _EFFORT_WORDS = r"reasoning[_. ]?effort|\beffort\b|thinking[_ ]?(level|budget)"
 
 
@@ -192,22 +198,27 @@ def _tool(refusal: Refusal) -> Row:
     return refusal.refusing(*[(spec.name, spec.parameters) for spec in specs])
 
 
-def _files(refusal: Refusal) -> Row:
-    with_files = [message.files for message in refusal.request.messages if message.files]
-    if not with_files:
-        return {}
-    text_only = (
-        r"(not|n't) support (images|vision|multimodal|image input)|support image input|not a multimodal"
-        r"|image(s|_url| inputs?) (is|are) (not|only) supported|unknown variant `image_url`"
-        r"|content`? must be a string|multimodal.{0,30} not (supported|enabled)|required for image input"
-    )
-    if refusal.says(text_only):
+def _text_only(refusal: Refusal) -> Row:
+    if any(message.files for message in refusal.request.messages) and refusal.says(_TEXT_ONLY):
         return {"media": ()}
-    if refusal.says(r"\b(image|pdf)\b|image_url|image_parse"):
-        # The earlier files were taken when they were new, so the newest are at fault.
-        fresh = (refusal.refusing(*[file.resolve() for file in files]) for files in reversed(with_files))
-        return next(filter(None, fresh), {})
     return {}
+
+
+def _newest_files(refusal: Refusal) -> Row:
+    """Earlier files were most likely taken when they were new."""
+    return _refusing_files(refusal, [m for m in refusal.request.messages if m.files][-1:])
+
+
+def _earlier_files(refusal: Refusal) -> Row:
+    """Those were not at fault, so it is one that another server took. What was just attached stays."""
+    *messages, last = refusal.request.messages
+    return _refusing_files(refusal, messages if last.role == "user" else [*messages, last])
+
+
+def _refusing_files(refusal: Refusal, messages: list[Message]) -> Row:
+    if not refusal.says(r"\b(image|pdf)\b|image_url|image_parse") or refusal.says(_TEXT_ONLY):
+        return {}
+    return refusal.refusing(*[file.resolve() for message in messages for file in message.files])
 
 
 _REMEDIES: tuple[Callable[[Refusal], Row], ...] = (
@@ -221,5 +232,7 @@ _REMEDIES: tuple[Callable[[Refusal], Row], ...] = (
     _call_ids,
     _reasoning_content,
     _state,
-    _files,
+    _text_only,
+    _newest_files,
+    _earlier_files,
 )

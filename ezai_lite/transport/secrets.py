@@ -7,7 +7,7 @@ import contextlib
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, unquote
 
 REDACTED = "[redacted]"
 MIN_CHARS = 6  # anything shorter is a placeholder, and would match ordinary words
@@ -46,9 +46,11 @@ def secrets_in(headers: Mapping[str, Any], unsigned: Mapping[str, Any] | None = 
 
 def secrets_in_url(url: str) -> list[str]:
     """The password of an address, and the keys in its query."""
-    parts = urlsplit(url if "://" in url else f"//{url}")
-    found = _login(unquote(parts.username or ""), unquote(parts.password or ""))
-    for name, value in parse_qsl(parts.query.replace("+", "%2B")):
+    # Not `urlsplit`, which raises on the very addresses that errors are about.
+    address, _, query = url.partition("?")
+    login = address.split("://", 1)[-1].partition("/")[0].rpartition("@")[0]
+    found = _login(*map(unquote, login.split(":", 1)))
+    for name, value in parse_qsl(query.replace("+", "%2B")):
         if re.search(_SECRET_NAME, name) or len(value) >= 24:
             found.append(value)
     return found

@@ -21,6 +21,7 @@ from tests.providers.dialects import (
     answered,
     ask,
 )
+from tests.providers.strict import Strict
 from tests.server import Reply, Server, chat, error
 
 
@@ -174,6 +175,12 @@ def test_one_refused_image_does_not_keep_out_the_next(server):
     ask(provider, HISTORY)
     ask(provider, [*HISTORY, Message.user(File(data=PNG + b"another"))])
     assert server.requests[-1].body.count(b'"type":"image"') == 1
+
+
+def test_a_file_that_another_vendor_took_does_not_end_the_conversation(server):
+    history = [Message.user(File(data=b"<html>", name="a.png")), *HISTORY[1:], Message.user("So?")]
+    server.steps[:] = [strict := Strict("anthropic")] * 3
+    assert ask(ANTHROPIC.provider(server), history).text == "ok" and len(strict.refusals) == 2
 
 
 def test_a_signature_that_has_gone_stale_is_left_out(server):

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import pytest
 import requests
 
-from ezai_lite import ProviderError
+from ezai_lite import ConfigError, ProviderError
 from ezai_lite.providers import Anthropic, Gemini, Ollama, OpenAI, resolve
 from tests.providers.dialects import ANTHROPIC, GEMINI, KEY, ask
 from tests.server import Reply, Server, chat, error
@@ -135,6 +135,15 @@ def test_an_error_names_the_proxy_and_not_its_password(listening, monkeypatch):
         with pytest.raises(ProviderError, match=f"the proxy {address}.*NO_PROXY") as raised:
             ask(Ollama(base_url=ollama.url, max_retries=0))
     assert "hunter22" not in str(raised.value) and "ollama serve" not in str(raised.value)
+
+
+def test_a_proxy_address_that_cannot_be_read_is_an_error_without_its_password(monkeypatch):
+    monkeypatch.setenv("http_proxy", "http://ada:hunter22@[::1")
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with Server() as server, pytest.raises(ConfigError) as raised:
+        ask(OpenAI(base_url=server.url))
+    assert "hunter22" not in str(raised.value)
 
 
 def test_a_connection_is_kept_alive_through_a_long_silence(monkeypatch):
