@@ -20,28 +20,46 @@ from .core.errors import (
     ProviderError,
     RateLimitError,
     Refused,
+    Retry,
     RunConflict,
     StoreError,
     ToolError,
 )
-from .core.events import Event
+from .core.events import (
+    Compact,
+    Event,
+    GuardrailEvent,
+    HandoffEvent,
+    LLMDone,
+    LLMStart,
+    ReasoningDelta,
+    RetryEvent,
+    RunDone,
+    RunStart,
+    TextDelta,
+    ToolDone,
+    ToolStart,
+)
 from .core.exports import lazy_exports
 from .core.messages import Message, ToolCall
 from .core.run_context import RunContext
+from .core.signals import InDoubt, Wait
 from .core.span import Span
 from .core.usage import Usage
 from .core.version import __version__
+from .journal.calls import Decision, Pending
 from .journal.result import Call, Result
-from .journal.state import Pending
 from .models import Model
 from .runtime.limits import Limits
+from .runtime.teams import Handoff
 from .tools import Registry, Tool, tool
 
 if TYPE_CHECKING:
     from .context.compaction import Compaction
     from .loader import load
-    from .runtime.teams import Handoff
     from .skills import Skill
+    from .store.budgets import Budget
+    from .store.dynamodb import DynamoDBStore
     from .store.postgres import PostgresStore
     from .store.sqlite import SQLiteStore
     from .store.store import Store
@@ -56,7 +74,8 @@ else:
             ".store.sqlite": "SQLiteStore",
             ".store.store": "Store",
             ".store.tools": "forget remember",
-            ".runtime.teams": "Handoff",
+            ".store.budgets": "Budget",
+            ".store.dynamodb": "DynamoDBStore",
             ".skills": "Skill",
         },
     )
@@ -64,17 +83,26 @@ else:
 __all__ = [
     "Agent",
     "AuthError",
+    "Budget",
     "Call",
     "Cancelled",
+    "Compact",
     "Compaction",
     "ConfigError",
     "ContextBuilder",
     "ContextOverflow",
+    "Decision",
+    "DynamoDBStore",
     "Event",
     "EzaiError",
     "File",
+    "GuardrailEvent",
     "GuardrailTripped",
     "Handoff",
+    "HandoffEvent",
+    "InDoubt",
+    "LLMDone",
+    "LLMStart",
     "Lazy",
     "LimitExceeded",
     "Limits",
@@ -87,21 +115,30 @@ __all__ = [
     "PostgresStore",
     "ProviderError",
     "RateLimitError",
+    "ReasoningDelta",
     "Refused",
     "Registry",
     "Result",
+    "Retry",
+    "RetryEvent",
     "RunConflict",
     "RunContext",
+    "RunDone",
+    "RunStart",
     "SQLiteStore",
     "Settings",
     "Skill",
     "Span",
     "Store",
     "StoreError",
+    "TextDelta",
     "Tool",
     "ToolCall",
+    "ToolDone",
     "ToolError",
+    "ToolStart",
     "Usage",
+    "Wait",
     "__version__",
     "forget",
     "load",

@@ -1,136 +1,45 @@
-"""The Agent: an immutable description of what to run, and the doors into the loop."""
+"""The Agent's verbs. Each is a way into the one loop, or leaves word for a run in its inbox."""
 
 from __future__ import annotations
 
 import os
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any
 
-from .context.builder import ContextBuilder
-from .context.markdown import Instructions
-from .core.completion import Settings
 from .core.content import Content
 from .core.errors import ConfigError
 from .core.events import Event
 from .core.ids import ANYONE, to_id
 from .core.messages import Message
-from .journal.result import Result, state_of
+from .journal.result import Output, Result, budgets_of, state_of
 from .journal.state import RunState
-from .providers import resolve
-from .runtime.limits import Limits, check_number
-from .runtime.loop import drive
-from .runtime.opening import NewInput
-from .runtime.run import AroundTool, Hook, Run, Tree
-from .tools import MAX_RESULT_CHARS, Registry, Tool
+from .runtime.definition import AgentDefinition, Hook, many
+from .runtime.entry import NewInput
+from .runtime.limits import Limits
+from .runtime.loop import drive, last_result
+from .runtime.options import Caller, Options
 
 if TYPE_CHECKING:
+    from datetime import timedelta
+
     from .core.stop import Flag
-    from .guardrails import Guardrail
-    from .models import Model
-    from .providers import Provider
-    from .runtime.output import Output
-    from .runtime.teams import Handoff
-    from .skills import Skill
-    from .store.store import Store
+    from .journal.calls import Pending
+    from .journal.records import IfBusy, Verdict
+    from .store.budgets import Budget
 
-    class Closeable(Protocol):
-        def close(self) -> object: ...
+    Ids = Iterable[str | Pending]
+
+_IF_BUSY = ("overlap", "wait", "reject", "interrupt")
+_DAY_S = 86_400
 
 
-T = TypeVar("T")
-Events = Generator[Event, None, None]
-
-
-class Agent:
+class Agent(AgentDefinition[Output]):
     """A model with instructions and tools. It holds no conversation, and is safe to share between threads.
 
-    `resources` are closed with the agent, as MCP connections should be. See the manual for the rest.
+    `output_type` is the type of `result.output`. `limits` cap each run, and `budgets` many runs together. A
+    `store` keeps sessions and lets any process go on with a run. `resources` are closed with the agent, as
+    MCP connections should be.
     """
-
-    def __init__(
-        self,
-        *,
-        name: str = "agent",
-        description: str = "",
-        model: str | Model | None = None,
-        provider: str | Provider | None = None,
-        instructions: Instructions = None,
-        tools: Iterable[Callable[..., Any] | Tool] | Registry = (),
-        parallel_tools: bool = True,
-        around_tool: AroundTool | None = None,
-        max_result_chars: int = MAX_RESULT_CHARS,
-        skills: Iterable[Skill | str | os.PathLike[str]] = (),
-        handoffs: Iterable[Agent | Handoff] = (),
-        guardrails: Iterable[Guardrail] = (),
-        output_guardrails: Iterable[Guardrail] = (),
-        output_type: Any = None,
-        settings: Settings | None = None,
-        limits: Limits | None = None,
-        context: ContextBuilder | None = None,
-        store: Store | None = None,
-        hooks: Iterable[Hook] = (),
-        resources: Iterable[Closeable] = (),
-    ) -> None:
-        self.name = to_id("name", name)
-        self.description = description
-        self.model = model
-        self.provider = provider
-        self.instructions = instructions
-        self.tools = tuple(
-            Registry(_many("tools", tools.values() if isinstance(tools, Registry) else tools)).values()
-        )
-        self.parallel_tools = parallel_tools
-        self.around_tool = around_tool
-        self.max_result_chars: int = check_number(
-            "max_result_chars", _checked("max_result_chars", max_result_chars, int)
-        )
-        self.skills = _many("skills", skills)
-        self.handoffs = _many("handoffs", handoffs)
-        self.guardrails = _functions("guardrails", guardrails)
-        self.output_guardrails = _functions("output_guardrails", output_guardrails)
-        self.output_type = output_type
-        self.settings = _checked("settings", settings or Settings(), Settings)
-        self.limits = _checked("limits", limits or Limits(), Limits)
-        self.context = _checked("context", context or ContextBuilder(), ContextBuilder)
-        self.store = store
-        self.hooks = _functions("hooks", hooks)
-        self.resources = _many("resources", resources)
-        self._keywords = tuple(vars(self))
-
-        for key, value in self.settings._asdict().items():
-            check_number(key, value)
-        if store is not None and not hasattr(store, "claim"):
-            raise ConfigError(f"store takes a Store, such as SQLiteStore(path), not {type(store).__name__}")
-        self.skills_catalog = ""
-        self.output: Output | None = None
-        self.toolbox = self._gather_tools()  # `tools`, and those that skills and handoffs bring
-        self.specs = tuple(self.toolbox.values())
-        self._chosen: dict[object, tuple[Provider, Model]] = {}
-        self._made: list[Provider] = []
-
-    def _gather_tools(self) -> Registry:
-        tools = list(self.tools)
-        if self.skills:
-            from .skills import load_skills
-            from .skills.offer import catalog, skill_tools
-
-            self.skills = tuple(load_skills(self.skills))
-            if self.skills:
-                self.skills_catalog = catalog(self.skills)
-                tools += skill_tools(self.skills)
-        if self.handoffs:
-            from .runtime.teams import Handoff
-
-            self.handoffs = tuple(h if isinstance(h, Handoff) else Handoff(h) for h in self.handoffs)
-            tools += [handoff.as_tool() for handoff in self.handoffs]
-        if self.output_type is not None and self.output_type is not str:
-            from .runtime.output import Output
-
-            self.output = Output(self.output_type)
-            if any(tool.name == self.output.tool.name for tool in tools):
-                raise ConfigError(f"output_type needs the name {self.output.tool.name!r}; rename that tool")
-        return Registry(tools)
 
     def run(
         self,
@@ -141,14 +50,19 @@ class Agent:
         run_id: str | None = None,
         trigger: str = "user",
         history: Sequence[Message] | None = None,
+        if_busy: IfBusy = "overlap",
         deps: Any = None,
         limits: Limits | None = None,
+        budgets: Iterable[Budget] = (),
         hooks: Iterable[Hook] = (),
         cancel: Flag | None = None,
-    ) -> Result:
-        """Run to an answer or a pause. An error that ends the run has the run so far as `.result`."""
-        tree = Tree(self.store, deps, session_id, user_id, trigger)
-        return _last_result(self._start(tree, input, run_id, history, limits, hooks, cancel))
+    ) -> Result[Output]:
+        """Run to an answer or a pause. An error that ends the run has the run so far as `.result`.
+
+        `if_busy` says what to do if an earlier run of the session is still under way.
+        """
+        caller, options = Caller(session_id, user_id, trigger), Options(deps, limits, budgets, hooks, cancel)
+        return last_result(self._start(input, run_id, history, if_busy, caller, options))
 
     def stream(
         self,
@@ -159,72 +73,189 @@ class Agent:
         run_id: str | None = None,
         trigger: str = "user",
         history: Sequence[Message] | None = None,
+        if_busy: IfBusy = "overlap",
         deps: Any = None,
         limits: Limits | None = None,
+        budgets: Iterable[Budget] = (),
         hooks: Iterable[Hook] = (),
         cancel: Flag | None = None,
         nested: bool = False,
-    ) -> Events:
+    ) -> Generator[Event[Output], None, None]:
         """`run`, as its events; `nested` adds the delegates'. Leaving the stream early cancels the run."""
-        tree = Tree(self.store, deps, session_id, user_id, trigger, streaming=True, nested=nested)
-        return self._start(tree, input, run_id, history, limits, hooks, cancel)
+        options = Options(deps, limits, budgets, hooks, cancel, streaming=True, nested=nested)
+        return self._start(input, run_id, history, if_busy, Caller(session_id, user_id, trigger), options)
 
     def resume(
         self,
         run: str | Result,
         *,
-        approve: Iterable[str] = (),
-        deny: Iterable[str] | Mapping[str, str] = (),
-        retry: Iterable[str] = (),
+        approve: Ids | Mapping[str, Mapping[str, Any]] = (),
+        deny: Ids | Mapping[str, str] = (),
+        retry: Ids = (),
         results: Mapping[str, Any] | None = None,
+        by: str | None = None,
         user_id: str | None = ANYONE,
         deps: Any = None,
         limits: Limits | None = None,
+        budgets: Iterable[Budget] = (),
         hooks: Iterable[Hook] = (),
         cancel: Flag | None = None,
-    ) -> Result:
-        """Go on with a run that paused, stopped, failed or lost its process. `user_id` confines it."""
-        verdicts = {"approve": approve, "deny": deny, "retry": retry, "results": results}
-        return _last_result(
-            self._resume(Tree(self.store, deps), run, verdicts, user_id, limits, hooks, cancel)
-        )
+    ) -> Result[Output]:
+        """Go on with a run that paused, stopped, failed or lost its process. `user_id` confines it.
+
+        `approve={id: args}` runs a call with other arguments. `by` records who decided.
+        """
+        verdicts: dict[Verdict, Any] = {"approve": approve, "deny": deny, "retry": retry, "results": results}
+        options = Options(deps, limits, self._budgets_for(run, budgets), hooks, cancel)
+        return last_result(self._resume(run, verdicts, by, user_id, options))
 
     def resume_stream(
         self,
         run: str | Result,
         *,
-        approve: Iterable[str] = (),
-        deny: Iterable[str] | Mapping[str, str] = (),
-        retry: Iterable[str] = (),
+        approve: Ids | Mapping[str, Mapping[str, Any]] = (),
+        deny: Ids | Mapping[str, str] = (),
+        retry: Ids = (),
         results: Mapping[str, Any] | None = None,
+        by: str | None = None,
         user_id: str | None = ANYONE,
         deps: Any = None,
         limits: Limits | None = None,
+        budgets: Iterable[Budget] = (),
         hooks: Iterable[Hook] = (),
         cancel: Flag | None = None,
         nested: bool = False,
-    ) -> Events:
+    ) -> Generator[Event[Output], None, None]:
         """`resume`, as its events."""
-        verdicts = {"approve": approve, "deny": deny, "retry": retry, "results": results}
-        tree = Tree(self.store, deps, streaming=True, nested=nested)
-        return self._resume(tree, run, verdicts, user_id, limits, hooks, cancel)
+        verdicts: dict[Verdict, Any] = {"approve": approve, "deny": deny, "retry": retry, "results": results}
+        budgets = self._budgets_for(run, budgets)
+        options = Options(deps, limits, budgets, hooks, cancel, streaming=True, nested=nested)
+        return self._resume(run, verdicts, by, user_id, options)
 
-    def _start(self, tree: Tree, input: Content, run_id: str | None, history: Any, *controls: Any) -> Events:
+    def deliver(
+        self,
+        callback_id: str,
+        value: Any,
+        *,
+        resume: bool = True,
+        deps_for: Callable[[Result], Any] | None = None,
+        limits: Limits | None = None,
+        hooks: Iterable[Hook] = (),
+        cancel: Flag | None = None,
+    ) -> Result[Output]:
+        """Give a waiting call its result, from any process, and go on with its run.
+
+        Once this has stored `value`, it is not lost. The run goes on here unless `resume` is false, someone
+        else is running it, or it had `deps` and there is no `deps_for`; `recover` then finishes it if need
+        be.
+        """
+        from .runtime.outside import Mover
+
+        mover = Mover(self, "deliver", deps_for, Options(None, limits, (), hooks, cancel))
+        return mover.deliver(callback_id, value, resume)
+
+    def recover(
+        self,
+        *,
+        max_age: timedelta | float = _DAY_S,
+        deps_for: Callable[[Result], Any] | None = None,
+        limits: Limits | None = None,
+        hooks: Iterable[Hook] = (),
+        cancel: Flag | None = None,
+    ) -> list[Result[Output]]:
+        """Go on with this agent's runs that nobody will resume, and return them. Call it regularly.
+
+        Those are runs that died or ran out of time within `max_age`, waits that have timed out, and unread
+        deliveries. A run that had `deps` needs `deps_for`, which gets its Result. A run's failure is not
+        raised.
+        """
+        from .runtime.outside import Mover
+
+        return Mover(self, "recover", deps_for, Options(None, limits, (), hooks, cancel)).recover(max_age)
+
+    def cancel(self, run: str | Result, *, user_id: str | None = ANYONE) -> Result:
+        """End a stored run for good, from any process, and return it as it now stands.
+
+        One that is under way stops within a moment, with `Cancelled`. One that is done stays done.
+        """
+        from .runtime import outside
+
+        return outside.cancel(self, run, user_id)
+
+    def steer(
+        self, run: str | Result, input: Content, *, user_id: str | None = ANYONE, deps: Any = None
+    ) -> None:
+        """Add a message to a stored run, which the model reads at its next turn.
+
+        `RunConflict` if it has ended.
+
+        The message passes the input guardrails; `deps` is for their context.
+        """
+        from .runtime import outside
+
+        outside.steer(self, run, input, user_id, deps)
+
+    def fork(
+        self,
+        run: str | Result,
+        turn: int | None = None,
+        *,
+        user_id: str | None = ANYONE,
+        deps: Any = None,
+        limits: Limits | None = None,
+        budgets: Iterable[Budget] = (),
+        hooks: Iterable[Hook] = (),
+        cancel: Flag | None = None,
+    ) -> Result[Output]:
+        """Ask a turn of a stored run again, of this agent, in a new run. The default is its last turn.
+
+        No call from before that turn runs again. The new run has the same user, and no session.
+        """
+        from .runtime.fork import Fork
+
+        run_id = run.run_id if isinstance(run, Result) else run
+        return last_result(
+            drive(Fork(self, run_id, turn, user_id, Options(deps, limits, budgets, hooks, cancel)))
+        )
+
+    def replace(self, **changes: Any) -> Agent[Any]:
+        """A copy with some keywords changed. It shares this agent's store and resources."""
+        changed: Agent[Any] = self._copy_with(changes)
+        return changed
+
+    def _start(
+        self,
+        input: Content,
+        run_id: str | None,
+        history: Any,
+        if_busy: IfBusy,
+        caller: Caller,
+        options: Options,
+    ) -> Generator[Event, None, None]:
+        if if_busy not in _IF_BUSY:
+            raise ConfigError(f"if_busy is one of {', '.join(_IF_BUSY)}, not {if_busy!r}")
+        if if_busy != "overlap" and self.store is None:
+            raise ConfigError("if_busy needs a store, which is what knows a session's runs")
         if history is not None:
-            if tree.session_id is not None and tree.store is not None:
+            if caller.session_id is not None and self.store is not None:
                 raise ConfigError("give history= or session_id=, not both: a session brings its own history")
             history = [
-                m if isinstance(m, Message) else Message.from_dict(m) for m in _many("history", history)
+                m if isinstance(m, Message) else Message.from_dict(m) for m in many("history", history)
             ]
-        opening = NewInput(input, history)
-        if not any(part.strip() if isinstance(part, str) else part for part in opening.parts):
-            raise ConfigError("the input is empty")
         state = RunState(os.urandom(12).hex() if run_id is None else to_id("run_id", run_id))
-        return drive(self._new_run(state, tree, *controls), opening)
+        entry = NewInput(self, state, options, caller, input, history, if_busy)
+        if not any(part.strip() if isinstance(part, str) else part for part in entry.parts):
+            raise ConfigError("the input is empty")
+        return drive(entry)
 
     def _resume(
-        self, tree: Tree, run: Any, verdicts: dict[str, Any], user_id: str | None, *controls: Any
-    ) -> Events:
+        self,
+        run: str | Result,
+        verdicts: dict[Verdict, Any],
+        by: str | None,
+        user_id: str | None,
+        options: Options,
+    ) -> Generator[Event, None, None]:
         from .runtime.resume import Resume
 
         if isinstance(run, Result):
@@ -233,94 +264,12 @@ class Agent:
             raise ConfigError("without a store, resume takes the Result itself, not its id")
         else:
             state = RunState(to_id("run", "" if run is None else run))
-        opening = Resume(to_id("user_id", user_id), self.max_result_chars, **verdicts)
-        return drive(self._new_run(state, tree, *controls), opening)
+        return drive(Resume(self, state, options, user_id, by, verdicts))
 
-    def _new_run(self, state: RunState, tree: Tree, limits: Any, hooks: Any, cancel: Any) -> Run:
-        if cancel is not None and not hasattr(cancel, "is_set"):
-            raise ConfigError(f"cancel takes a threading.Event, not {type(cancel).__name__}")
-        given = _checked("limits", limits, Limits).given if limits is not None else {}
-        return Run(self, state, tree, hooks=_functions("hooks", hooks), limits=given, cancel=cancel)
-
-    def choose_model(self, parent: tuple[Provider, Model] | None = None) -> tuple[Provider, Model]:
-        """The provider and model that this agent runs on, alone or under `parent`. The choice is kept."""
-        key = parent and (id(parent[0]), parent[1].id)
-        if parent and self.model is None and self.provider is None:
-            return parent
-        if not (chosen := self._chosen.get(key)):
-            chosen = resolve(self.model, self.provider, parent=parent)
-            if chosen[0] is not self.provider and not (parent and chosen[0] is parent[0]):
-                self._made.append(chosen[0])
-            chosen = self._chosen.setdefault(key, chosen)
-        return chosen
-
-    def as_tool(
-        self,
-        name: str | None = None,
-        description: str | None = None,
-        *,
-        needs_approval: bool | Callable[..., bool] = False,
-    ) -> Tool:
-        """This agent as a tool that takes a `task` and returns the answer."""
-        from .runtime.teams import AgentTool
-
-        about = description or self.description or f"Give a task to {self.name}."
-        return AgentTool(self, "fresh", name or self.name, about, needs_approval)
-
-    def replace(self, **changes: Any) -> Agent:
-        """A copy with some keywords changed. It shares this agent's store and resources."""
-        return type(self)(**{**{name: getattr(self, name) for name in self._keywords}, **changes})
-
-    def close(self) -> None:
-        """Close `resources`, subagents and providers made here; not a store or provider that you gave."""
-        from contextlib import ExitStack
-
-        subagents = [getattr(tool, "agent", None) for tool in self.specs]
-        with ExitStack() as stack:  # one failure must not leave the others open
-            for each in [*self.resources, *subagents, *self._made]:
-                if close := getattr(each, "close", None):
-                    stack.callback(close)
-            self._made.clear()
-            self._chosen.clear()
-
-    def __enter__(self) -> Agent:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if "_made" in vars(self):
-            raise AttributeError(f"an Agent is immutable; use agent.replace({name}=...)")
-        super().__setattr__(name, value)
-
-    def __repr__(self) -> str:
-        model = getattr(self.model, "id", self.model)
-        return f"Agent(name={self.name!r}, model={model!r}, tools={list(self.toolbox)})"
-
-
-def _last_result(events: Events) -> Result:
-    result: Result = deque(events, maxlen=1)[0].result
-    return result
-
-
-def _checked(name: str, value: T, kind: type[T]) -> T:
-    if not isinstance(value, kind):
-        raise ConfigError(f"{name} takes {kind.__name__}, not {type(value).__name__}")
-    return value
-
-
-def _many(name: str, values: Any) -> tuple[Any, ...]:
-    if values is None:
-        return ()
-    if isinstance(values, (str, Mapping)) or not isinstance(values, Iterable):
-        raise ConfigError(f"{name} takes a list, not {type(values).__name__}; write {name}=[...]")
-    return tuple(values)
-
-
-def _functions(name: str, values: Any) -> tuple[Any, ...]:
-    functions = _many(name, values)
-    for function in functions:
-        if not callable(function):
-            raise ConfigError(f"{name} takes functions, not {type(function).__name__}")
-    return functions
+    def _budgets_for(self, run: str | Result, given: Iterable[Budget]) -> Iterable[Budget]:
+        """Without a store, the accounts of a run's own budgets are in the objects that its Result keeps."""
+        if self.store is not None or not isinstance(run, Result):
+            return given
+        given = many("budgets", given)
+        names = [getattr(budget, "name", None) for budget in given]
+        return [*given, *(budget for budget in budgets_of(run) if budget.name not in names)]

@@ -13,7 +13,16 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-VENDORS = ("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_API_", "OPENROUTER_", "XAI_", "OLLAMA_")
+VENDORS = (
+    "OPENAI_",
+    "ANTHROPIC_",
+    "GEMINI_",
+    "GOOGLE_API_",
+    "GOOGLE_GEMINI_",
+    "OPENROUTER_",
+    "XAI_",
+    "OLLAMA_",
+)
 
 
 @pytest.fixture(autouse=True)

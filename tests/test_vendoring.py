@@ -162,8 +162,11 @@ print(json.dumps(sorted(set(sys.modules) - before)))
 """
     added = json.loads(python(tmp_path, code, ADD, chat("3"), without=(), path=[str(ROOT)]))
     foreign = "yaml sqlite3 asyncio dataclasses argparse subprocess http.server difflib pydantic psycopg"
-    own = "cli loader channels schedules mcp skills memory testing guardrails tools.builtin core.yaml_text"
-    own += " tracing.otel tracing.console tracing.logs context.compaction runtime.teams models.constants"
+    own = "cli loader channels schedules mcp skills aws testing guardrails tools.builtin core.yaml_text"
+    own += (
+        " tracing.otel tracing.console tracing.logs context.compaction runtime.delegate runtime.reservation"
+    )
+    own += " journal.records store.runs store.store runtime.stored models.constants"
     own += " providers.anthropic providers.gemini providers.ollama providers.fallback providers.embeddings"
     own += " models.anthropic models.gemini models.openrouter models.xai"
     unwanted = [*foreign.split(), *[f"ezai_lite.{name}" for name in own.split()]]

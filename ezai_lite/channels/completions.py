@@ -15,8 +15,9 @@ from ..core.content import File
 from ..core.errors import GuardrailTripped
 from ..core.events import Event
 from ..core.messages import Message
+from ..core.run_context import RunContext
 from ..journal.result import Result
-from ..runtime.guard import guard
+from ..runtime.guard import Checks
 from .exchange import Json, Rejected, field, frame
 from .jobs import Job, read_parts
 from .replies import Failure, Replies, summary
@@ -51,13 +52,13 @@ def read_completion(agent: Agent, body: Json, user_id: str | None) -> Job:
     history = [
         Message.assistant([part for part in parts if isinstance(part, str)])
         if is_answer
-        else Message.user([_screened(agent, part) for part in parts])
+        else Message.user([_screened(agent, part, user_id) for part in parts])
         for is_answer, parts in turns[:-1]
     ]
     return Job(turns[-1][1], {"user_id": user_id, "history": history})
 
 
-def _screened(agent: Agent, part: str | File) -> str | File:
+def _screened(agent: Agent, part: str | File, user_id: str | None) -> str | File:
     """Clients send earlier input again as it was typed, so what a guardrail took out would come back.
 
     Text that is rejected is left out, as it was the first time, and the chat goes on.
@@ -65,7 +66,7 @@ def _screened(agent: Agent, part: str | File) -> str | File:
     if isinstance(part, File):
         return part
     try:
-        return guard(agent.guardrails, "input", part)
+        return Checks(agent.guardrails, "input", RunContext(agent=agent.name, user_id=user_id)).of_text(part)
     except GuardrailTripped:
         return ""
 

@@ -159,8 +159,10 @@ class Api:
         with held:  # released before the last frame, so that whoever reads it finds the place free
             while (event := next(events)).kind != "run_done":
                 yield from replies.event(event)
-        failed = event.error is not None and not request.hands_over(event.error)
-        yield from replies.end(event.result, explain(event.error, self.policy.details) if failed else None)
+        failure = None
+        if event.error is not None and not request.hands_over(event.error):
+            failure = explain(event.error, self.policy.details)
+        yield from replies.end(event.result, failure)
 
 
 def _opening(events: Iterator[Event], request: Request) -> list[Event]:

@@ -15,8 +15,8 @@ from .stored import GET_A_STORE, is_durable
 from .terminal import Terminal, brief
 
 if TYPE_CHECKING:
+    from ..journal.calls import Pending
     from ..journal.result import Result
-    from ..journal.state import Pending
     from ..store.store import Store
 
 # For each reason to pause, the keyword of `resume` that lets the call run, which is also its flag.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from .terminal import Terminal, brief
 
 if TYPE_CHECKING:
-    from ..journal.state import Pending
+    from ..journal.calls import Pending
 
 Line = tuple[str, str]  # its text and its style
 

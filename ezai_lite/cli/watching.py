@@ -28,6 +28,7 @@ def watch(events: Generator[Event, None, None], terminal: Terminal, *, answer: b
             if line := _activity(event):
                 indent = "  " if event.parent_run_id is None else f"    {brief(event.agent)}: "
                 terminal.note(indent + line, "yellow" if getattr(event, "error", None) else "dim")
+        assert event.kind == "run_done"
         result: Result = event.result
         if answer and not asked:  # a finished run that was resumed streams nothing
             terminal.write(result.text)

@@ -1,11 +1,12 @@
 """How large a request is, without a tokenizer.
 
-`most_tokens` is a bound, for budgets: no vendor's token is shorter than a byte. Files are the exception, as
+A `Meter` gives a bound, for budgets: no vendor's token is shorter than a byte. Files are the exception, as
 their price does not follow their size. `likely_tokens` is a guess, for compaction.
 """
 
 from __future__ import annotations
 
+import binascii
 import json
 from collections.abc import Sequence
 
@@ -21,8 +22,12 @@ IMAGE_TOKENS = 6_000
 DOCUMENT_TOKENS = 100_000  # for one known only by its URL
 
 
+def _encoded(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False).encode("utf-8", "replace")
+
+
 def _bytes(value: object) -> int:
-    return len(json.dumps(value, ensure_ascii=False).encode("utf-8", "replace"))
+    return len(_encoded(value))
 
 
 def _file_tokens(file: File) -> int:
@@ -31,26 +36,53 @@ def _file_tokens(file: File) -> int:
     return DOCUMENT_TOKENS if file.data is None else IMAGE_TOKENS + len(file.data)
 
 
-def most_tokens(messages: Sequence[Message]) -> int:
-    return sum(
-        MESSAGE_TOKENS * (1 + len(m.tool_calls))
-        + _bytes([m.text, m.reasoning, m.tool_calls, m.call_id, m.state or ""])
-        + sum(map(_file_tokens, m.files))
-        for m in messages
-    )
+class Meter:
+    """The most input tokens that a request can have, on any of these models.
+
+    A reply's `tokens` is the vendor's count of all up to its end. That holds for a later request too, in any
+    process, if the model and the messages are still the same. The reply's `counted` lets us tell.
+    """
+
+    def __init__(self, request: Request, model_ids: Sequence[str]) -> None:
+        system = [message for message in request.messages[:1] if message.role == "system"]
+        tools = [[spec.name, spec.description, spec.parameters] for spec in request.tools]
+        preamble = _encoded([[message.text for message in system], tools, request.output_schema])
+        preamble_tokens = len(preamble) + MESSAGE_TOKENS * len(system)
+        if tools:
+            is_claude = any("claude" in id for id in model_ids)
+            preamble_tokens += CLAUDE_TOOL_PROMPT_TOKENS if is_claude else TOOL_PROMPT_TOKENS
+        self._preamble = f"{binascii.crc32(preamble):08x}"
+        self._conversation = binascii.crc32(_encoded(model_ids))
+        can_reuse = len(model_ids) == 1  # of a Fallback's tokenizers, any may have made the count
+
+        tokens = preamble_tokens
+        for message in request.messages[len(system) :]:
+            words = _words(message)
+            self._conversation = binascii.crc32(words, self._conversation)
+            framing = MESSAGE_TOKENS * (1 + len(message.tool_calls))
+            tokens += framing + len(words) + _unworded_tokens(message)
+            if can_reuse and message.tokens and message.counted.startswith(f"{self._conversation:08x}"):
+                if message.counted.endswith(self._preamble):
+                    tokens = message.tokens + framing
+                else:  # the count includes other instructions or tools, and today's come on top
+                    tokens = min(tokens, message.tokens + framing + preamble_tokens)
+        self.most_tokens = tokens
+
+    def fingerprint(self, reply: Message) -> str:
+        return f"{binascii.crc32(_words(reply), self._conversation):08x}{self._preamble}"
 
 
-def most_input_tokens(request: Request, model_id: str, measured: Message | None) -> int:
-    """`measured` is a reply to a request with this same beginning: up to it, the vendor's count holds."""
-    for at in range(len(request.messages) - 1, -1, -1):
-        if request.messages[at] is measured and measured.tokens:
-            framing = MESSAGE_TOKENS * (1 + len(measured.tool_calls))
-            return measured.tokens + framing + most_tokens(request.messages[at + 1 :])
-    size = _bytes(request.output_schema) + most_tokens(request.messages)
-    if request.tools:
-        size += CLAUDE_TOOL_PROMPT_TOKENS if "claude" in model_id else TOOL_PROMPT_TOKENS
-        size += _bytes([[spec.name, spec.description, spec.parameters] for spec in request.tools])
-    return size
+def _words(message: Message) -> bytes:
+    """What a message says. Call ids are left out, as they may be renamed when history is put together."""
+    calls = [[call.name, call.args, call.raw] for call in message.tool_calls]
+    files = [[file.url, len(file.data or b"")] for file in message.files]
+    return _encoded([message.text, message.reasoning, calls, files])
+
+
+def _unworded_tokens(message: Message) -> int:
+    ids = message.call_id + "".join([call.id for call in message.tool_calls])
+    state = _bytes(message.state) if message.state else 0
+    return len(ids.encode("utf-8", "replace")) + state + sum(map(_file_tokens, message.files))
 
 
 def likely_tokens(messages: Sequence[Message]) -> int:

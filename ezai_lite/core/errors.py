@@ -9,13 +9,16 @@ EzaiError
 ├── Refused             the model declined, or a content filter stopped it
 ├── OutputError         the answer did not fit `output_type`
 ├── GuardrailTripped
+│   └── Retry           an output guardrail sends the answer back to the model
 ├── LimitExceeded
 ├── Cancelled
-├── RunConflict         someone else drives this run, or it was superseded
+├── RunConflict         someone else is running this run, or it has ended for good
 ├── schema.Mismatch     a value does not fit its type; goes back to the model
 ├── StoreError
 ├── MCPError
 └── ToolError           a tool's own words to the model; never ends a run
+
+`Wait` and `InDoubt` are no errors, and are in `signals.py`.
 """
 
 from __future__ import annotations
@@ -87,13 +90,30 @@ class GuardrailTripped(EzaiError):
     """A guardrail rejected the input or the answer."""
 
 
-class LimitExceeded(EzaiError):
-    """A limit stopped the run. `limit` names it, such as `"max_usd"`; `run_id` is the run that set it."""
+class Retry(GuardrailTripped):
+    """Raise this in an output guardrail to have the model answer again. The model is told your message."""
 
-    def __init__(self, message: str = "", *, limit: str | None = None, run_id: str | None = None) -> None:
+
+class LimitExceeded(EzaiError):
+    """A limit stopped the run. `limit` names it, such as `"max_usd"`; `run_id` is the run that set it.
+
+    If `limit` is `"budget"`, then `budget` is its name, and `renews_at` a `time.time()` value or `None`.
+    """
+
+    def __init__(
+        self,
+        message: str = "",
+        *,
+        limit: str | None = None,
+        run_id: str | None = None,
+        budget: str | None = None,
+        renews_at: float | None = None,
+    ) -> None:
         super().__init__(message)
         self.limit = limit
         self.run_id = run_id
+        self.budget = budget
+        self.renews_at = renews_at
 
 
 class Cancelled(EzaiError):
@@ -101,7 +121,7 @@ class Cancelled(EzaiError):
 
 
 class RunConflict(EzaiError):
-    """Another caller is driving this run, or a newer message superseded it."""
+    """Another caller is running this run, or the request comes too late for it."""
 
 
 class StoreError(EzaiError):
@@ -114,3 +134,15 @@ class MCPError(EzaiError):
 
 class ToolError(EzaiError):
     """Raise this in a tool to fail the call with exactly this text, and no traceback in the log."""
+
+
+# Task queues end a job by raising one of these wherever its thread happens to be: Celery, RQ and Airflow.
+_HOST_TIMEOUTS = {"SoftTimeLimitExceeded", "TimeLimitExceeded", "BaseTimeoutException", "AirflowTaskTimeout"}
+
+
+def is_host_timeout(error: BaseException) -> bool:
+    """Whether the host program, and not the code that was interrupted, raised this.
+
+    It must reach the host.
+    """
+    return any(kind.__name__ in _HOST_TIMEOUTS for kind in type(error).__mro__)

@@ -20,16 +20,40 @@ class ToolCall(NamedTuple):
     args: dict[str, Any] | None
     raw: str | None = None
 
+    def copy(self) -> ToolCall:
+        """This call with arguments of its own, for code that might change them."""
+        return ToolCall(self.id, self.name, _copy_json(self.args), self.raw)
+
+
+def _copy_json(value: Any) -> Any:
+    """Several times as quick as `copy.deepcopy`."""
+    if isinstance(value, dict):
+        return {key: _copy_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_copy_json(item) for item in value]
+    return value
+
 
 class Message:
     """One entry of a conversation.
 
     An assistant's may have `tool_calls`, readable `reasoning`, a vendor's opaque `state` (JSON that only the
-    provider that wrote it reads) and `tokens`, the size of the context once it was written. A tool's names
-    its call by `call_id` and `name`. A `summary` stands in for all messages before it.
+    provider that wrote it reads) and `tokens`, the size of the context once it was written. Under a budget,
+    `counted` is a fingerprint of that context. A tool's names its call by `call_id` and `name`. A `summary`
+    stands in for all messages before it.
     """
 
-    _FIELDS = ("tool_calls", "call_id", "name", "is_error", "reasoning", "state", "summary", "tokens")
+    _FIELDS = (
+        "tool_calls",
+        "call_id",
+        "name",
+        "is_error",
+        "reasoning",
+        "state",
+        "summary",
+        "tokens",
+        "counted",
+    )
     __slots__ = ("role", "content", *_FIELDS)
 
     def __init__(
@@ -45,6 +69,7 @@ class Message:
         state: dict[str, Any] | None = None,
         summary: bool = False,
         tokens: int = 0,
+        counted: str = "",
     ) -> None:
         if role not in ROLES:
             raise ConfigError(f"a message's role is one of {', '.join(ROLES)}, not {role!r}")
@@ -58,6 +83,7 @@ class Message:
         self.state = state
         self.summary = summary
         self.tokens = tokens
+        self.counted = counted
 
     @classmethod
     def system(cls, content: Content) -> Message:
@@ -120,8 +146,8 @@ class Message:
             raise ConfigError(f"this is not what Message.to_dict wrote: {error!r}") from error
 
     def __eq__(self, other: object) -> bool:
-        # All but `tokens`, which is bookkeeping.
-        return isinstance(other, Message) and _all_fields(self)[:-1] == _all_fields(other)[:-1]
+        # All but `tokens` and `counted`, which are bookkeeping.
+        return isinstance(other, Message) and _all_fields(self)[:-2] == _all_fields(other)[:-2]
 
     def __repr__(self) -> str:
         shown = "".join(f", {k}={getattr(self, k)!r}" for k in self._FIELDS[:4] if getattr(self, k))

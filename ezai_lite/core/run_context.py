@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import MutableMapping
+from collections.abc import Callable, MutableMapping
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from .errors import ConfigError
 from .stop import Stop
 
 if TYPE_CHECKING:
@@ -37,6 +38,7 @@ class RunContext(Generic[Deps]):
         idempotency_key: str = "",
         memory: MutableMapping[str, Any] | None = None,
         stop: Stop | None = None,
+        callback_id: str | Callable[[], str] | None = None,
     ) -> None:
         self.deps: Deps = deps
         self.run_id = run_id
@@ -49,6 +51,19 @@ class RunContext(Generic[Deps]):
         self.idempotency_key = idempotency_key
         self.memory = memory
         self.stop = stop or Stop()
+        self._callback_id = callback_id
+
+    @property
+    def callback_id(self) -> str:
+        """A secret that lets its holder give this call its result, through `agent.deliver`.
+
+        It needs a store.
+        """
+        if self._callback_id is None:
+            raise ConfigError("callback_id needs a tool call in a stored run; give the agent a store")
+        if not isinstance(self._callback_id, str):
+            self._callback_id = self._callback_id()  # made on first use, as that costs a commit
+        return self._callback_id
 
     @property
     def cancelled(self) -> bool:

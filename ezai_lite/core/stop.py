@@ -30,8 +30,15 @@ class Stop:
         """A Stop that fires with this one, after `timeout_s`, or when it is set itself."""
         if timeout_s is None:
             return Stop(self.deadline, self)
-        deadline = time.monotonic() + timeout_s
+        return self.until(time.monotonic() + timeout_s)
+
+    def until(self, deadline: float) -> Stop:
         return Stop(deadline if self.deadline is None else min(deadline, self.deadline), self)
+
+    @property
+    def can_fire(self) -> bool:
+        """Whether there is a deadline or a cancel to watch for."""
+        return self.deadline is not None or self.cancel is not None
 
     def set(self) -> None:
         self._set = True

@@ -3,12 +3,24 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from ..core.errors import ConfigError
 from ..core.messages import Message
-from .records import VERSION, Record, decode, encode
+from ..core.span import Span
+from .calls import Decision, Pending
 from .state import RunState
+
+if TYPE_CHECKING:
+    import typing_extensions  # checkers bring their own copy; it is never imported when the program runs
+
+    from .calls import Decisions
+    from .records import EndRecord, StopReason
+
+    Output = typing_extensions.TypeVar("Output", default=Any, covariant=True)
+else:
+    Output = TypeVar("Output", covariant=True)
 
 
 class Call(NamedTuple):
@@ -21,41 +33,82 @@ class Call(NamedTuple):
     error: str | None
 
 
-class Result:
-    """A run as it stood when this was made.
+class Result(Generic[Output]):
+    """A run as it stood when this was made. `Result[YourType]` tells a type checker what `output` is.
 
     `status` is `done` or `paused`; `stopped` or `failed` on an error's `.result`; and `running` for a stored
-    run that is under way or whose process died. `usage` and `cost` include delegates and earlier resumes.
-    `messages` is the whole conversation, ready for `history=`; `calls` are this run's own.
+    run that is under way or whose process died. A stopped run's `stop_reason` is `limit`, `deadline`,
+    `cancelled` or `superseded`. `output` is `None` until the run is done.
+
+    `usage` and `cost` include delegates and earlier resumes; `unconfirmed_cost` is the most that lost replies
+    may have cost besides. `messages` is the whole conversation, ready for `history=`. `calls` are this run's
+    own, and after a failed write its delegates' too, since the store may then lack them.
     """
 
-    def __init__(self, state: RunState, decisions: dict[str, Record] | None = None) -> None:
-        start, done = state.start, state.status == "done"
+    def __init__(
+        self,
+        state: RunState,
+        decisions: Decisions | None = None,
+        *,
+        agent: str = "",
+        build_output: Callable[[Any], Any] | None = None,
+        spans: list[Span] | None = None,
+        with_delegates_calls: bool = False,
+        budgets: Sequence[Any] = (),
+    ) -> None:
         self.run_id = state.run_id
-        self.status = state.status
-        self.agent = state.agent
-        self.session_id: str | None = start.get("session_id")
-        self.user_id: str | None = start.get("user_id")
-        self.trigger: str = start.get("trigger", "user")
-        self.started_at: float | None = start.get("started_at")
-        self.input: str = start["message"].text if start else ""
-        self.text: str = state.own[-1].text if done else state.partial
-        self.output: Any = state.output if done else None
-        self.error: str | None = state.end.get("error")
+        self.status: str = state.status
+        self.stop_reason: StopReason | None = _stop_reason(state.end)
+        self.agent = state.agent or agent
+        self.error: str | None = state.end["error"] if state.end else None
+
+        self.session_id: str | None = None
+        self.user_id: str | None = None
+        self.trigger = "user"
+        self.started_at: float | None = None
+        self.input = ""
+        self._history = state.given_history
+        if state.has_started:
+            start = state.start
+            self.session_id = start["session_id"]
+            self.user_id = start["user_id"]
+            self.trigger = start["trigger"]
+            self.started_at = start["started_at"]
+            self.input = start["message"].text
+            if "history" in start:
+                self._history = ()
+
+        self.text = state.partial
+        output = None
+        if state.status == "done":
+            self.text = state.own[-1].text
+            output = build_output(state.output) if build_output else state.output
+        self.output: Output = output  # type: ignore[assignment]
+
+        runs = list(state.tree())
         self.messages = state.conversation()
-        self.calls = _calls(state.transcript())
-        self.spans = list(state.spans)
-        # A running call is not in doubt yet. Arguments are copied: what runs must be what was journaled.
-        waiting = () if state.status == "running" else state.pending(decisions or state.decisions)
-        self.pending = [item._replace(args=copy.deepcopy(item.args)) for item in waiting]
+        self.calls = [call for run in (runs if with_delegates_calls else [state]) for call in calls_of(run)]
+        self.spans = list(state.spans if spans is None else spans)
         self.usage, self.cost = state.totals()
-        self._journal = {run.run_id: list(run.records) for run in state.tree()}
-        self._history = () if "history" in start else state.history
+        self.unconfirmed_cost = sum([_unconfirmed_cost(run) for run in runs])
+        self.pending: list[Pending] = []
+        if state.status != "running":  # a running call is not in doubt yet
+            waiting = state.pending(decisions or state.decisions)
+            self.pending = [item.as_pending(run.agent) for run, item in waiting]
+        self.decisions = [
+            Decision(id, each["verdict"], each.get("by"), each.get("at"), copy.deepcopy(each.get("args")))
+            for id, each in state.decisions.items()
+        ]
+        self._journal = {run.run_id: list(run.records) for run in runs}
+        self._budgets = budgets  # without a store, their accounts live in these objects
 
     def to_dict(self) -> dict[str, Any]:
         """Plain JSON. `from_dict` reads only `run_id`, `journal` and `history`; the rest is for people."""
+        from .records import encode, version_of
+
+        journal = self._journal
         saved = {
-            "version": VERSION,
+            "version": max((version_of(r) for records in journal.values() for r in records), default=1),
             "run_id": self.run_id,
             "status": self.status,
             "agent": self.agent,
@@ -65,12 +118,15 @@ class Result:
             "cost": self.cost,
             "pending": [item._asdict() for item in self.pending],
             "history": [message.to_dict() for message in self._history],
-            "journal": {run_id: [encode(r) for r in records] for run_id, records in self._journal.items()},
+            "journal": {run_id: [encode(r) for r in records] for run_id, records in journal.items()},
         }
         return copy.deepcopy(saved)
 
     @classmethod
-    def from_dict(cls, saved: dict[str, Any]) -> Result:
+    def from_dict(cls, saved: dict[str, Any]) -> Result[Any]:
+        """The Result that `to_dict` wrote, ready for `agent.resume`."""
+        from .records import decode
+
         try:
             state = RunState(saved["run_id"])
             state.set_history([Message.from_dict(message) for message in saved["history"]])
@@ -89,10 +145,41 @@ def state_of(result: Result) -> RunState:
     return state.load(result._journal.__getitem__)
 
 
-def _calls(messages: list[Message]) -> list[Call]:
-    args = {call.id: call.args for message in messages for call in message.tool_calls}
-    return [
-        Call(m.call_id, m.name, args[m.call_id], m.text, m.text if m.is_error else None)
-        for m in messages
-        if m.role == "tool"
-    ]
+def budgets_of(result: Result) -> Sequence[Any]:
+    """The Budget objects that the run was given in this process."""
+    return result._budgets
+
+
+def calls_of(state: RunState) -> list[Call]:
+    """One run's finished calls, without its delegates'."""
+    messages = state.transcript()
+    args = {call.id: call.copy().args for message in messages for call in message.tool_calls}
+    calls = []
+    for message in messages:
+        if message.role == "tool":
+            text = message.text
+            error = text if message.is_error else None
+            calls.append(Call(message.call_id, message.name, args[message.call_id], text, error))
+    return calls
+
+
+def _unconfirmed_cost(state: RunState) -> float:
+    return state.unconfirmed_cost + sum([record["usd"] for record in state.reserved])
+
+
+def _stop_reason(end: EndRecord | None) -> StopReason | None:
+    if end is None:
+        return None
+    if "reason" in end:
+        return end["reason"]
+    # Format 1's writer gave only the error's words.
+    error = end["error"] or ""
+    if end.get("superseded"):
+        return "superseded"
+    if end["status"] != "stopped":
+        return None
+    if error.startswith("LimitExceeded: timeout_s"):
+        return "deadline"
+    if error.startswith("LimitExceeded"):
+        return "limit"
+    return "cancelled"

@@ -9,79 +9,95 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from ..core.content import Part
-from ..core.errors import GuardrailTripped
-from ..core.events import GuardrailEvent
+from ..core.errors import GuardrailTripped, is_host_timeout
+from ..core.events import Event, GuardrailEvent
+from ..core.run_context import RunContext
+from ..tools.signature import with_context
 
 if TYPE_CHECKING:
     from ..guardrails import Guardrail
-
-Emit = Callable[..., None]
 
 _ESCAPE = re.compile(r"\\(?:u[0-9a-fA-F]{4}|[\"\\/bfnrt])")
 _SPACED_ESCAPE = re.compile(_ESCAPE.pattern + " ?")
 
 
-def _silent(*_: object, **__: object) -> None:
-    """For a check that is no part of a run."""
+class Checks:
+    """The guardrails of one `stage`, `input` or `output`. Without `emit`, the check is no part of a run."""
 
+    def __init__(
+        self,
+        guardrails: Sequence[Guardrail],
+        stage: str,
+        ctx: RunContext,
+        emit: Callable[[Event], None] | None = None,
+    ) -> None:
+        self._guardrails = guardrails
+        self._stage = stage
+        self._ctx = ctx
+        self._emit = emit
 
-def guard(guardrails: Sequence[Guardrail], stage: str, text: str, emit: Emit = _silent) -> str:
-    for guardrail in guardrails:
-        name, began = getattr(guardrail, "__name__", type(guardrail).__name__), time.monotonic()
-        outcome = "tripped"
+    def of_text(self, text: str) -> str:
+        for guardrail in self._guardrails:
+            name = getattr(guardrail, "__name__", type(guardrail).__name__)
+            began = time.monotonic()
+            outcome = "tripped"
+            try:
+                checked = self._apply(guardrail, name, text)
+                outcome = "passed" if checked == text else "rewrote"
+                text = checked
+            finally:
+                if self._emit:
+                    duration_s = time.monotonic() - began
+                    self._emit(
+                        GuardrailEvent(name=name, stage=self._stage, outcome=outcome, duration_s=duration_s)
+                    )
+        return text
+
+    def _apply(self, guardrail: Guardrail, name: str, text: str) -> str:
         try:
-            rewritten: object = guardrail(text)
-            if rewritten is not None and not isinstance(rewritten, str):
-                raise GuardrailTripped(
-                    f"guardrail {name} gave a {type(rewritten).__name__}, not None or text"
-                )
-            outcome = "passed" if rewritten in (None, text) else "rewrote"
-            text = text if rewritten is None else rewritten
-        except GuardrailTripped:
-            raise
+            rewritten: object = with_context(guardrail)(text, self._ctx)
         except Exception as error:
+            if isinstance(error, GuardrailTripped) or is_host_timeout(error):
+                raise
             raise GuardrailTripped(
                 f"guardrail {name} failed with {type(error).__name__}, so it rejects"
             ) from error
-        finally:
-            emit(GuardrailEvent, name=name, stage=stage, outcome=outcome, duration_s=time.monotonic() - began)
-    return text
+        if rewritten is None:
+            return text
+        if not isinstance(rewritten, str):
+            raise GuardrailTripped(f"guardrail {name} gave a {type(rewritten).__name__}, not None or text")
+        return rewritten
+
+    def of_json(self, text: str) -> str:
+        """Escapes would hide a word from a pattern, or join it to the one before. So guardrails see JSON in
+        which only quotes, backslashes and control characters are escaped, the last with a space after each.
+        """
+        shown = _ESCAPE.sub(_legible, text)
+        checked = self.of_text(shown)
+        return text if checked == shown else _SPACED_ESCAPE.sub(_unspaced, checked)
+
+    def of_typed(self, parts: Sequence[Part]) -> list[Part]:
+        """Check the input's own text. It goes first, so that rejected input reads no reference."""
+        checked = [self.of_text(part) if isinstance(part, str) else part for part in parts]
+        if not any(checked):
+            raise GuardrailTripped("the guardrails left nothing of the input")
+        return checked
+
+    def of_references(self, parts: Sequence[Part]) -> list[Part]:
+        """Read the input's references, and check those that turn out to be text."""
+        checked = list(parts)
+        for at, part in enumerate(parts):
+            if not isinstance(part, str):
+                read = part.resolve()
+                checked[at] = self.of_text(read) if isinstance(read, str) else read
+        return checked
 
 
-def guard_json(guardrails: Sequence[Guardrail], stage: str, text: str, emit: Emit) -> str:
-    """Escapes would hide a word from a pattern, or join it to the one before. So guardrails see JSON in which
-    only quotes, backslashes and control characters are escaped, the last with a space after each.
-    """
-
-    def legible(escape: re.Match[str]) -> str:
-        char = json.loads(f'"{escape[0]}"')
-        return json.dumps(char, ensure_ascii=_is_half(char))[1:-1] + (" " if char < " " else "")
-
-    def unspaced(escape: re.Match[str]) -> str:
-        return escape[0].rstrip() if json.loads(f'"{escape[0]}"') < " " else escape[0]
-
-    shown = _ESCAPE.sub(legible, text)
-    checked = guard(guardrails, stage, shown, emit)
-    return text if checked == shown else _SPACED_ESCAPE.sub(unspaced, checked)
+def _legible(escape: re.Match[str]) -> str:
+    char = json.loads(f'"{escape[0]}"')
+    is_half_a_pair = "\ud800" <= char <= "\udfff"
+    return json.dumps(char, ensure_ascii=is_half_a_pair)[1:-1] + (" " if char < " " else "")
 
 
-def _is_half(char: str) -> bool:
-    return "\ud800" <= char <= "\udfff"
-
-
-def guard_typed(guardrails: Sequence[Guardrail], parts: Sequence[Part], emit: Emit = _silent) -> list[Part]:
-    """Check the input's own text. It goes first, so that rejected input reads no reference."""
-    checked = [guard(guardrails, "input", part, emit) if isinstance(part, str) else part for part in parts]
-    if not any(checked):
-        raise GuardrailTripped("the guardrails left nothing of the input")
-    return checked
-
-
-def guard_references(guardrails: Sequence[Guardrail], parts: Sequence[Part], emit: Emit) -> list[Part]:
-    """Read the input's references, and check those that turn out to be text."""
-    checked = list(parts)
-    for at, part in enumerate(parts):
-        if not isinstance(part, str):
-            read = part.resolve()
-            checked[at] = guard(guardrails, "input", read, emit) if isinstance(read, str) else read
-    return checked
+def _unspaced(escape: re.Match[str]) -> str:
+    return escape[0].rstrip() if json.loads(f'"{escape[0]}"') < " " else escape[0]

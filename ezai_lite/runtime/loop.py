@@ -6,118 +6,107 @@ cut anywhere and entered again.
 
 from __future__ import annotations
 
-import time
+from collections import deque
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from typing import Any
 
-from ..core.errors import (
-    AuthError,
-    Cancelled,
-    EzaiError,
-    LimitExceeded,
-    ProviderError,
-    RateLimitError,
-    Refused,
-)
-from ..core.events import Event, RunDone, RunStart
-from ..core.log import log
-from ..journal.records import Record
+from ..core.errors import Cancelled
+from ..core.events import Event, HandoffEvent, RunDone, RunStart
 from ..journal.result import Result
-from .ask import ask_model
-from .dispatch import call_tools
-from .opening import Opening
-from .run import Run
-from .setup import expected_output
+from .entry import Entry, resume_record
+from .execution import ToolExecution
+from .finish import Finish
+from .invocation import Invocation
+from .model_step import ModelStep
+from .teams import AgentTool
+from .tool_step import call_tools
 
-STEPS = {"ask": ask_model, "call": call_tools}
 
+def drive(entry: Entry) -> Generator[Event, None, None]:
+    try:
+        invocation = entry.open()  # a request that is refused here is no run, and has no events
+        finish = Finish(invocation)
+        work = _begin(entry, invocation)
+        while True:
+            error = None
+            try:
+                yield from work
+            except BaseException as caught:  # Ctrl-C and a stream left early end the run too
+                error = caught
+            if entry.has_work or finish.has_ended:
+                error = finish.end(error)
+            if not (entry.release() and finish.is_woken(error)):
+                break
+            work = _wake(invocation)
+    finally:
+        entry.release()
 
-def drive(run: Run, opening: Opening) -> Generator[Event, None, None]:
-    error: BaseException | None = None
-    with ExitStack() as claim:
-        has_work = opening.load(run, claim)  # a request that is refused here is no run, and has no events
-        run.seat()
-        try:
-            yield run.emit(
-                RunStart, input=opening.input, trigger=run.tree.trigger, parent_call_id=opening.parent_call_id
-            )
-            if has_work:
-                opening.begin(run)
-                yield from run.take_asides()
-                yield from _steps(run)
-        except BaseException as caught:  # Ctrl-C and a stream left early end the run too
-            error = caught
-        result, error = _finish(run, error) if has_work else (_result(run), error)
     # The claim is free by now, so whoever hears of a pause may resume at once.
+    result = finish.result()
     heard = Cancelled("the stream was left early") if isinstance(error, GeneratorExit) else error
     if heard is not None:
         with suppress(AttributeError):  # a foreign exception may take no attributes
             heard.result = result  # type: ignore[attr-defined]
-    done = run.emit(RunDone, result=result, error=heard, duration_s=time.monotonic() - run.began)
+    done = invocation.emitter.emit(RunDone(result=result, error=heard, duration_s=invocation.elapsed_s))
     if error is None or isinstance(error, Exception):
-        yield from run.take_asides()
+        yield from invocation.emitter.take_queued()
         yield done
     if error is not None:
         raise error
 
 
-def _steps(run: Run) -> Iterator[Event]:
-    while step := STEPS.get(run.state.next_step(run.decisions)):
-        run.stop.check()
-        yield from step(run)
+def last_result(events: Iterator[Event]) -> Result[Any]:
+    last = deque(events, maxlen=1)[0]
+    assert last.kind == "run_done"
+    return last.result
 
 
-def _finish(run: Run, error: BaseException | None) -> tuple[Result, BaseException | None]:
-    state = run.state
-    with run.tree.lock:
-        if error is None:
-            status = state.next_step(run.decisions)
-        elif isinstance(error, (LimitExceeded, Cancelled)) or not isinstance(error, Exception):
-            status = "stopped"
+def _begin(entry: Entry, invocation: Invocation) -> Iterator[Event]:
+    trigger = invocation.caller.trigger
+    yield invocation.emitter.emit(
+        RunStart(input=entry.input, trigger=trigger, parent_call_id=entry.parent_call_id)
+    )
+    if entry.has_work:
+        entry.begin(invocation)
+        yield from invocation.emitter.take_queued()
+        yield from _steps(invocation)
+    elif invocation.stored:
+        invocation.stored.recall_session()  # for `result.messages`
+
+
+def _wake(invocation: Invocation) -> Iterator[Event]:
+    """Go on with a run that had just paused when what it waited for arrived."""
+    invocation.writer.reopen(invocation.state)
+    invocation.writer.commit(invocation.state, resume_record(invocation, {}))
+    yield from _steps(invocation)
+
+
+def _steps(invocation: Invocation) -> Iterator[Event]:
+    state = invocation.state
+    inbox = None if invocation.parent else invocation.inbox  # a delegate's news comes through the top run
+    model_step = ModelStep(invocation)
+    while True:
+        step = state.next_step(invocation.decisions)
+        if inbox and step != "call" and inbox.take(and_seal=step == "done"):
+            continue
+        if step == "done" or step == "paused":
+            return
+        if invocation.parent:
+            invocation.check()
         else:
-            status = "failed"
-        spans = run.spans.finish(status, error, *state.totals())
-        # Only our own messages are known to hold no secret.
-        words = error and (
-            f"{type(error).__name__}: {error}" if isinstance(error, EzaiError) else type(error).__name__
-        )
-        end: Record = {"type": "end", "status": status, "error": words, "spans": [] if run.parent else spans}
-        if len(state.own) == 1 and _is_about_the_request(error):
-            end["rejected"] = True
-        saved = False
-        try:
-            # Input that a guardrail stopped leaves no trace, and an untouched paused run stays paused.
-            if run.opened:
-                run.commit(end)
-                saved = True
-        except EzaiError as failure:
-            if error is None:
-                error = failure
-                end.update(status="failed", error=f"{type(error).__name__}: {error}")
-            else:
-                log.warning("run %s could not save how it ended: %s", run.id, failure)
-        if not saved:
-            for record in [*run.unsaved, end]:
-                state.apply(record)
-        run.closed = True
-        result = _result(run)
-    if run.parent:
-        result.spans = spans  # they are stored once, in the top run's tree
-    return result, error
+            invocation.stop.check()
+        if step == "ask":
+            yield from model_step.run()
+        else:
+            yield from call_tools(invocation, _delegate)
+        if len(state.handoffs) >= len(invocation.active.handoff_chain):
+            yield invocation.emitter.emit(HandoffEvent(target=state.agent, mode="shared"))
+            invocation.activate()
+            model_step = ModelStep(invocation)
 
 
-def _is_about_the_request(error: BaseException | None) -> bool:
-    """Whether sending the same messages again, with more after them, would end the same way."""
-    if isinstance(error, LimitExceeded):
-        return error.limit in ("max_usd", "max_total_tokens")
-    if isinstance(error, ProviderError):
-        return not (error.retryable or isinstance(error, (AuthError, RateLimitError)))
-    return isinstance(error, Refused)
+def _delegate(execution: ToolExecution, tool: AgentTool) -> Any:
+    from .delegate import run_delegate
 
-
-def _result(run: Run) -> Result:
-    result = Result(run.state, run.decisions)
-    result.agent = run.agent.name
-    if result.status == "done" and (output := expected_output(run)):
-        result.output = output.build(result.output)
-    return result
+    return run_delegate(drive, execution, tool)

@@ -1,174 +1,118 @@
-"""The ways into the loop. Each loads the run's state, and commits this invocation's first record."""
+"""The part of entering a run that is about the store: its claim, its session and its first commit."""
 
 from __future__ import annotations
 
+import hashlib
 import json
-import os
-import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING
 
-from ..core.content import Content, File, Part, to_parts
-from ..core.errors import ConfigError
-from ..core.log import log
+from ..core.content import File, Part
+from ..core.errors import RunConflict
 from ..core.messages import Message
-from ..journal.records import VERSION, Record
+from ..core.stop import Stop
 from ..journal.state import RunState
-from ..providers.history import mend
+from ..store import impatient
+from ..store.attending import catch_up, needs_attention
+from ..store.backend import Backend
+from ..store.erasing import is_erased
+from ..store.session_log import SessionLog
+from ..store.writer import JournalWriter
+from .definition import AgentDefinition
+from .invocation import Invocation
+from .options import Options
 
 if TYPE_CHECKING:
-    from .run import Run
+    from ..journal.records import IfBusy, StartRecord
+
+_GRACE_S = 0.5  # past its deadline, a run still has to write how it ended
 
 
-class Opening(Protocol):
-    input: Content | None
-    parent_call_id: str | None
-
-    def load(self, run: Run, claim: ExitStack) -> bool:
-        """Find the run's state and, if there is work to do, claim the run. Raise to refuse the request."""
-
-    def begin(self, run: Run) -> None:
-        """Commit `start` or `resume`."""
-
-
-class NewInput:
-    """`agent.run` and delegates. If the run's id exists already, this is a redelivery: go on with it."""
-
-    def __init__(
-        self, input: Content, history: Sequence[Message] | None = None, parent_call_id: str | None = None
-    ) -> None:
-        self.input: Content | None = input
-        self.parts = to_parts(input)
-        self.history = history
-        self.parent_call_id = parent_call_id
-
-    def load(self, run: Run, claim: ExitStack) -> bool:
-        if run.parent:  # the top run has loaded the whole tree
-            if has_work := run.state.status != "done":
-                claim.enter_context(run.claim())
-            return has_work
-        return load_and_claim(run, claim, lambda: self._has_work(run))
-
-    def _has_work(self, run: Run) -> bool:
-        start, tree = run.state.start, run.tree
-        if not start:
-            return True
-        asked = [tree.session_id, tree.user_id, run.lineup[0].name, None]
-        same_caller = asked == [start[key] for key in ("session_id", "user_id", "agent", "parent_run_id")]
-        if not (same_caller and self._is_same_input(run)):
-            raise ConfigError(
-                f"run {run.id!r} exists with another input, session, user or agent; use a new run_id"
-            )
-        tree.trigger = start["trigger"]
-        return can_go_on(run.state)
-
-    def _is_same_input(self, run: Run) -> bool:
-        if _digest(self.parts) == run.state.start["digest"]:
-            return True
-        from .guard import guard_typed
-
-        typed = guard_typed(run.lineup[0].guardrails, self.parts)
-        return bool(_digest(typed) == run.state.start["digest"])
-
-    def begin(self, run: Run) -> None:
-        if run.state.start:
-            commit_resume(run, {})
-            return
-        typed: Sequence[Part] = self.parts
-        parts = typed
-        if guardrails := run.agent.guardrails:
-            from .guard import guard_references, guard_typed
-
-            typed = guard_typed(guardrails, typed, run.emit_aside)
-            parts = guard_references(guardrails, typed, run.emit_aside)
-        run.prepare()  # a missing key or broken instructions should store nothing
-        run.commit(self._start(run, typed, Message.user(parts).resolved()))
-        recall_session(run)
-
-    def _start(self, run: Run, typed: Sequence[Part], message: Message) -> Record:
-        tree = run.tree
-        skips_history = run.agent.context.skips(tree.trigger, "history")
-        start: Record = {
-            "type": "start",
-            "version": VERSION,
-            "agent": run.agent.name,
-            "nonce": os.urandom(12).hex(),
-            "started_at": time.time(),
-            "parent_run_id": run.parent.id if run.parent else None,
-            "session_id": tree.session_id,
-            "user_id": tree.user_id,
-            "trigger": tree.trigger,
-            "limits": _lasting(run.given_limits),
-            "skips_history": skips_history,
-            "digest": None if tree.store is None else _digest(typed),
-            "message": message,
-        }
-        if self.history is not None:
-            start["history"] = [] if skips_history else mend(self.history)
-        elif tree.session_id is not None and not run.parent:
-            if tree.store is None:
-                log.warning("session %r is not remembered: the agent has no store", tree.session_id)
-            else:
-                from ..store.sessions import Session, join_session
-
-                session = Session(tree.store, tree.session_id, tree.user_id)
-                start["session_position"] = join_session(session, run.id)
-        return start
+def store_for(agent: AgentDefinition, options: Options, began: float) -> Backend:
+    """The agent's store, which does not keep a run with a time limit waiting beyond it."""
+    assert agent.store is not None
+    deadlines = []
+    if (timeout_s := options.limits.get("timeout_s", agent.limits.timeout_s)) is not None:
+        deadlines.append(began + timeout_s)
+    if isinstance(options.cancel, Stop) and options.cancel.deadline is not None:
+        deadlines.append(options.cancel.deadline)
+    return impatient.until(agent.store, min(deadlines) + _GRACE_S) if deadlines else agent.store
 
 
-def load_and_claim(run: Run, claim: ExitStack, has_work: Callable[[], bool]) -> bool:
-    """Look first, and claim only if there is work: a look must not make the run's driver lose the race."""
-    store = run.tree.store
-    if store is None:
-        return has_work()
-    from ..store.runs import load_run
-
-    run.state = load_run(store, run.id)
-    if has_work():
-        claim.enter_context(run.claim())
-        run.state = load_run(store, run.id)
-        if has_work():
-            return True
-    recall_session(run, looking=True)
-    return False
-
-
-def can_go_on(state: RunState) -> bool:
-    """Whether there is work without a new decision."""
-    return state.status not in ("done", "paused") and not state.end.get("superseded")
-
-
-def commit_resume(run: Run, decisions: dict[str, Record]) -> None:
-    run.commit(
-        {"type": "resume", "version": VERSION, "limits": _lasting(run.given_limits), "decisions": decisions}
-    )
-    recall_session(run)
+def load_and_claim(writer: JournalWriter, is_work: Callable[[RunState], bool]) -> bool:
+    """Read the run before locking it. If we locked one with nothing to do, a caller that needs to resume it
+    could get `RunConflict`.
+    """
+    store = writer.store
+    assert store is not None
+    writer.load()
+    seems_work = is_work(writer.state)
+    if not seems_work and not needs_attention(store, writer.state):
+        return False
+    try:
+        writer.claim(writer.state)
+    except RunConflict:
+        if seems_work:
+            raise
+        return False  # its holder will see to it
+    writer.load()
+    is_work(writer.state)  # it may be somebody else's run by now, which this refuses
+    if not writer.state.has_started and is_erased(store, writer.state.run_id):
+        raise RunConflict(f"run {writer.state.run_id!r} has run already, and was deleted; use a new run_id")
+    catch_up(writer)
+    return is_work(writer.state)
 
 
-def recall_session(run: Run, *, looking: bool = False) -> None:
-    state, tree = run.state, run.tree
-    if "session_position" not in state.start or tree.store is None or tree.session_id is None:
-        return
-    from ..store.sessions import Session, session_history
+def start_stored(
+    invocation: Invocation, start: StartRecord, typed: Sequence[Part], if_busy: IfBusy | None
+) -> None:
+    """Commit a new run's first record. `if_busy` is `None` unless the run joins a session."""
+    store, stored = invocation.writer.store, invocation.stored
+    assert store is not None and stored is not None
+    start["digest"] = digest_of(typed)
+    if if_busy and start["session_id"] is not None:
+        session = SessionLog(store, start["session_id"], start["user_id"])
+        if invocation.active.budgets:
+            _pay_in_advance(invocation, session, start)
+        start["session_position"] = session.join(invocation.id)
+        if if_busy == "reject":
+            _refuse_if_busy(session, start["session_position"], invocation.id)
+        elif if_busy != "overlap":
+            start["if_busy"] = if_busy
+    invocation.writer.commit(invocation.state, start, puts=stored.first_note(invocation.base_request()))
+    stored.enter_session(invocation.stop)
 
-    session = Session(tree.store, tree.session_id, tree.user_id)
-    is_new = not (looking or state.turns)
-    history = session_history(session, state.start["session_position"], supersede=is_new)
-    if not state.start["skips_history"]:
-        state.set_history(mend(history))
+
+def _refuse_if_busy(session: SessionLog, position: int, run_id: str) -> None:
+    """The run's entry stays in the session's log, where one without a run counts for nothing."""
+    from ..store.busy import busy_runs
+
+    if busy_runs(session, position, run_id):
+        raise RunConflict(f"session {session.id!r} is still answering an earlier message; try again later")
 
 
-def _lasting(limits: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in limits.items() if name != "timeout_s"}
+def _pay_in_advance(invocation: Invocation, session: SessionLog, start: StartRecord) -> None:
+    """A message that the budget will not pay for must not end a paused run that came before it."""
+    from ..store.history import session_history
+    from .reservation import Reservation
+
+    history: list[Message] = []
+    if not start["skips_history"]:
+        history, _ = session_history(session, session.size())
+    base = invocation.base_request()
+    request = base._replace(messages=[*base.messages, *history, start["message"]], memo=None)
+    Reservation(invocation, request).make_advance()
 
 
-def _digest(parts: Sequence[Part]) -> str:
+def digest_of(parts: Sequence[Part]) -> str:
     """Tells a redelivered input from another, without reading its references.
 
     It is taken after the guardrails: a hash of the raw text would give away a short secret that they removed.
     """
-    import hashlib
-
-    named = [[p.path, p.url, p.base64] if isinstance(p, File) else isinstance(p, str) and p for p in parts]
+    named: list[object] = []
+    for part in parts:
+        if isinstance(part, File):
+            named.append([part.path, part.url, part.base64])
+        else:
+            named.append(part if isinstance(part, str) else False)  # any Lazy equals any other
     return hashlib.sha256(json.dumps(named).encode()).hexdigest()

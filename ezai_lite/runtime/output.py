@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import re
+from contextlib import suppress
 from typing import Any
 
 from ..core.completion import ToolSpec
@@ -11,10 +13,10 @@ from ..core.messages import Message
 from ..schema import Mismatch, parse_json, shape_of
 
 FINAL_ANSWER = "final_answer"
-MAX_CORRECTIONS = 2
+_THINKING_END = re.compile("</think(ing)?>")
 
 
-class Output:
+class TypedOutput:
     def __init__(self, output_type: Any) -> None:
         self._shape = shape_of(output_type)
         self.schema = schema = self._shape.schema
@@ -28,20 +30,17 @@ class Output:
         description = "Give your final answer. Call this alone, once you have all that you need."
         self.tool = ToolSpec(FINAL_ANSWER, description, self.schema)
 
-    def as_answer(self, reply: Message) -> Message:
-        """A reply that only calls the final-answer tool, as the text that it stands for."""
+    def as_answer(self, reply: Message) -> Message | None:
+        """The text that a reply stands for, if it only calls the final-answer tool."""
         if {call.name for call in reply.tool_calls} != {FINAL_ANSWER}:
-            return reply
+            return None
         call = reply.tool_calls[0]
         text = call.raw or json.dumps(call.args, ensure_ascii=False)
         return Message("assistant", text, tokens=reply.tokens)
 
-    def read(self, text: str) -> Any:
+    def read(self, answer: Message) -> Any:
         """The answer's JSON value, once it is known to fit. Raises Mismatch."""
-        text = text.strip()
-        if text.startswith("```") and text.endswith("```"):
-            text = text[3:-3].removeprefix("json")
-        value = parse_json(text)
+        value = _json_in([part for part in answer.content if isinstance(part, str)])
         if self._wrapped and isinstance(value, dict) and list(value) == ["value"]:
             value = value["value"]
         self._shape.convert(value)
@@ -61,3 +60,35 @@ class Output:
             else "Answer again, with only the JSON."
         )
         return Message.user(f"Your answer does not fit the required format: {problem}\n{how}")
+
+
+def _json_in(parts: list[str]) -> Any:
+    """Models wrap their answer: in an earlier part of commentary, in thinking, in a fence or in prose.
+
+    Where the wrapping holds a second JSON value, there is no telling which is meant, so the model is asked.
+    """
+    text = parts[-1].strip() if parts else ""
+    try:
+        return parse_json(text)
+    except Mismatch as problem:
+        if len(parts) > 1:
+            with suppress(Mismatch):  # one value that the vendor split in pieces
+                return parse_json("".join(parts))
+        inner = _unwrapped(text)
+        if inner is None:
+            raise problem from None
+    return parse_json(inner)
+
+
+def _unwrapped(text: str) -> str | None:
+    if not text.startswith(("{", "[", '"', "`")) and (thought := _THINKING_END.search(text)):
+        return _unwrapped(text[thought.end() :].strip()) or text[thought.end() :]
+    before, _, rest = text.partition("```")
+    fenced, closed, after = rest.rpartition("```")
+    if not closed or "{" in before:  # a fence after a brace is a part of the JSON
+        before, brace, rest = text.partition("{")
+        fenced, closed, after = (brace + rest).rpartition("}")
+        fenced += closed
+    if not closed or any(mark in before + after for mark in "{}[]"):
+        return None
+    return re.sub("^json", "", fenced, flags=re.IGNORECASE)

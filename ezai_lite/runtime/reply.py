@@ -2,85 +2,182 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from ..core.completion import Completion
-from ..core.errors import LimitExceeded, OutputError, Refused
-from ..core.messages import Message
-from ..journal.records import Record
+from ..core.completion import Completion, Request
+from ..core.errors import GuardrailTripped, LimitExceeded, OutputError, Refused, Retry
+from ..core.log import log
+from ..core.messages import Message, ToolCall
 from ..providers.history import with_unique_ids
+from .invocation import Invocation
+from .model_call import ModelCall
 
 if TYPE_CHECKING:
-    from .run import Run
+    from ..journal.records import MessageRecord, Record
+    from .output import TypedOutput
 
 CUT_CALL = (
     "Not run: your reply was cut off at the output limit. Call again, with shorter arguments if you can."
 )
+MAX_CORRECTIONS = 2
+MAX_NESTING = 120  # far below the depth at which Python could write a record and then fail to read it
 
 
-def judge(run: Run, completion: Completion, records: list[Record]) -> Message:
-    """Add the reply's records to `records`, and return the part of it that may be shown."""
-    setup, reply, cut = run.setup, completion.message, completion.finish == "length"
-    if completion.finish in ("refusal", "content_filter"):
-        why = completion.refusal or ("" if setup.guardrails else reply.text) or completion.finish
-        raise Refused(f"the model declined to answer: {why}")
-    if cut and not reply.tool_calls:
+class ReplyReader:
+    """It keeps the text that output guardrails have not passed, which is neither stored nor shown."""
+
+    def __init__(self, invocation: Invocation) -> None:
+        self._invocation = invocation
+        self.withheld = ""  # a cut answer so far
+        self._sent_back: dict[int, Message] = {}  # a rejected answer, by the id() of the request for another
+        self._was_empty = False
+
+    def with_answers_sent_back(self, request: Request) -> Request:
+        if not self._sent_back:
+            return request
+        messages = []
+        for message in request.messages:
+            if id(message) in self._sent_back:
+                messages.append(self._sent_back[id(message)])
+            messages.append(message)
+        return request._replace(messages=messages)
+
+    def read(self, completion: Completion, call: ModelCall) -> Message:
+        """Journal the reply, and return the part of it that may be shown.
+
+        It is paid for even if this raises.
+        """
+        records: list[Record] = []
+        # Some models now and then say nothing at all, above all after a tool. One more try usually helps.
+        self._was_empty = self._is_empty(completion) and not self._was_empty
+        try:
+            if self._was_empty:
+                log.warning("the model's reply was empty, so it is asked once more")
+                return Message.assistant()
+            return self._read(completion, call, records)
+        finally:
+            call.commit(completion, records, is_turn=not self._was_empty)
+
+    def _is_empty(self, completion: Completion) -> bool:
+        if completion.finish != "stop" or completion.message.tool_calls or completion.message.files:
+            return False
+        return not (completion.text.strip() or self._invocation.state.partial or self.withheld)
+
+    def _read(self, completion: Completion, call: ModelCall, records: list[Record]) -> Message:
+        active, state = self._invocation.active, self._invocation.state
+        reply, is_cut = completion.message, completion.finish == "length"
+        if completion.finish in ("refusal", "content_filter"):
+            text = "" if active.output_guardrails else reply.text
+            raise Refused(f"the model declined to answer: {completion.refusal or text or completion.finish}")
+        if is_cut and not reply.tool_calls:
+            return self._read_part(reply, call, records)
+
+        reply = reply.replace(
+            tool_calls=with_unique_ids([_readable(each) for each in reply.tool_calls], state.call_ids),
+            state=None if _is_too_deep(reply.state) else reply.state,
+            tokens=completion.usage.total,
+            counted=call.reservation.fingerprint(reply) if call.reservation else "",
+        )
+        unshown = reply
+        if so_far := state.partial + self.withheld:
+            reply = reply.replace(content=so_far + reply.text, state=None)
+            self.withheld = ""
+        if active.output and not is_cut and (answer := active.output.as_answer(reply)):
+            unshown = reply = answer
+        if reply.tool_calls:
+            records.append({"type": "message", "message": reply})
+            if is_cut:  # there is no telling which of the calls is whole
+                for each in reply.tool_calls:
+                    records.append({"type": "result", "message": Message.tool(each, CUT_CALL, is_error=True)})
+            return unshown
+        return self._read_answer(reply, unshown, records)
+
+    def _read_part(self, reply: Message, call: ModelCall, records: list[Record]) -> Message:
         if not reply.text:
+            if call.reservation and call.reservation.could_offer_more:  # and the next request does
+                return Message.assistant()
             raise LimitExceeded(
                 "the output limit was used up before any text, most likely by reasoning; "
                 "raise max_tokens or the run's budget, or lower the reasoning effort",
                 limit="max_tokens",
-                run_id=run.id,
+                run_id=self._invocation.id,
             )
-        if setup.guardrails:  # unchecked text is neither stored nor shown
-            run.withheld += reply.text
+        if self._invocation.active.output_guardrails:
+            self.withheld += reply.text
             return Message.assistant()
         records.append({"type": "partial", "text": reply.text})
         return reply
 
-    calls = with_unique_ids(reply.tool_calls, run.state.call_ids)
-    new = reply = reply.replace(tool_calls=calls, tokens=completion.usage.total)
-    if partial := run.state.partial + run.withheld:
-        reply, run.withheld = reply.replace(content=partial + reply.text, state=None), ""
-    if setup.output and not cut and (answer := setup.output.as_answer(reply)) is not reply:
-        new = reply = answer
-    if setup.guardrails and not reply.tool_calls:
-        new = reply = _guarded(run, reply)
-    setup.last_reply = reply
-    records.append({"type": "message", "message": reply})
-    if cut:  # there is no telling which of the calls is whole
-        records += [
-            {"type": "result", "message": Message.tool(c, CUT_CALL, is_error=True)} for c in reply.tool_calls
-        ]
-    elif setup.output and not reply.tool_calls and not _fits(run, reply, records):
-        return Message.assistant() if setup.guardrails else new
-    return new
+    def _read_answer(self, answer: Message, unshown: Message, records: list[Record]) -> Message:
+        active = self._invocation.active
+        if active.output_guardrails:
+            try:
+                unshown = answer = self._guarded(answer)
+            except Retry as retry:
+                self._send_back(answer, retry, records)
+                return Message.assistant()
+        record: MessageRecord = {"type": "message", "message": answer}
+        records.append(record)
+        if active.output and not self._fits(active.output, record, records) and active.output_guardrails:
+            return Message.assistant()
+        return unshown
+
+    def _guarded(self, answer: Message) -> Message:
+        from .guard import Checks
+
+        invocation = self._invocation
+        checks = Checks(
+            invocation.active.output_guardrails, "output", invocation.context(), invocation.emitter.queue
+        )
+        text = checks.of_json(answer.text) if invocation.active.output else checks.of_text(answer.text)
+        if text == answer.text:
+            return answer
+        # A rewritten answer also loses its reasoning, which may hold what was taken out.
+        return Message("assistant", text, tokens=answer.tokens)
+
+    def _send_back(self, answer: Message, retry: Retry, records: list[Record]) -> None:
+        correction = Message.user(f"Your answer was not accepted: {retry}\nAnswer again.")
+        records.append({"type": "message", "message": correction, "correction": True, "withheld": True})
+        self._sent_back[id(correction)] = answer
+        if self._invocation.state.corrections >= MAX_CORRECTIONS:
+            raise GuardrailTripped(
+                f"the answer was sent back {MAX_CORRECTIONS + 1} times: {retry}"
+            ) from retry
+
+    def _fits(self, output: TypedOutput, record: MessageRecord, records: list[Record]) -> bool:
+        """Add the answer's value to its record, or else a request for a better one."""
+        from ..schema import Mismatch
+
+        try:
+            record["output"] = output.read(record["message"])
+        except Mismatch as problem:
+            correction = output.correction(
+                problem, by_tool=self._invocation.base_request().output_schema is None
+            )
+            records.append({"type": "message", "message": correction, "correction": True})
+            if self._invocation.state.corrections >= MAX_CORRECTIONS:
+                raise OutputError(
+                    f"the answer did not fit output_type in {MAX_CORRECTIONS + 1} tries: {problem}"
+                ) from problem
+            return False
+        return True
 
 
-def _guarded(run: Run, answer: Message) -> Message:
-    from .guard import guard, guard_json
-
-    check = guard_json if run.setup.output else guard
-    text = check(run.setup.guardrails, "output", answer.text, run.emit_aside)
-    # A rewritten answer also loses its reasoning, which may hold what was taken out.
-    return answer if text == answer.text else Message("assistant", text, tokens=answer.tokens)
+def _readable(call: ToolCall) -> ToolCall:
+    """Nothing is journaled that cannot be read back."""
+    if _is_too_deep(call.args):
+        return ToolCall(call.id, call.name, None, f"(JSON nested more than {MAX_NESTING} deep)")
+    return call
 
 
-def _fits(run: Run, answer: Message, records: list[Record]) -> bool:
-    """Add the answer's value to its record, or else a request for a better one."""
-    from ..schema import Mismatch
-    from .output import MAX_CORRECTIONS
-
-    output = run.setup.output
-    assert output is not None
-    try:
-        records[-1]["output"] = output.read(answer.text)
-    except Mismatch as problem:
-        correction = output.correction(problem, by_tool=run.setup.output_schema is None)
-        records.append({"type": "message", "message": correction, "correction": True})
-        if run.state.corrections >= MAX_CORRECTIONS:
-            raise OutputError(
-                f"the answer did not fit output_type in {MAX_CORRECTIONS + 1} tries: {problem}"
-            ) from problem
+def _is_too_deep(value: Any, levels: int = MAX_NESTING) -> bool:
+    if isinstance(value, dict):
+        value = value.values()
+    elif not isinstance(value, (list, tuple)):
         return False
-    return True
+    if not levels:
+        return True
+    for item in value:  # noqa: SIM110 (a generator would double the frames)
+        if not isinstance(item, (str, int)) and _is_too_deep(item, levels - 1):
+            return True
+    return False

@@ -6,116 +6,186 @@ so a redelivered approval or retry does nothing. Only a call that is yet to star
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from contextlib import ExitStack
+import json
+import time
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ..core.content import Content
-from ..core.errors import ConfigError, RunConflict
-from ..core.ids import ANYONE
+from ..core.errors import ConfigError, RunConflict, is_host_timeout
+from ..core.ids import ANYONE, to_id
 from ..core.messages import Message
-from ..journal.records import Record
-from ..journal.state import Pending
-from ..tools import render
-from .opening import can_go_on, commit_resume, load_and_claim
+from ..journal.calls import CallState, Pending, runs_the_call
+from ..journal.state import RunState
+from ..tools import Tool, render
+from .definition import AgentDefinition
+from .entry import Entry, go_on, resume_record
+from .invocation import Invocation
+from .options import Options
 
 if TYPE_CHECKING:
-    from ..agent import Agent
-    from .run import Run
-
-_RUNS = {"approve": "approval", "retry": "in_doubt"}  # the verdicts that run a call, and what each answers
+    from ..journal.records import StoredDecision, Verdict
 
 
-class Resume:
-    input: Content | None = None
-    parent_call_id: str | None = None
-
-    def __init__(self, user_id: str | None, max_result_chars: int, **verdicts: Any) -> None:
-        self.user_id = user_id
-        self.asked: dict[str, Record] = {}
-        self.new: dict[str, Record] = {}
+class Resume(Entry):
+    def __init__(
+        self,
+        agent: AgentDefinition,
+        state: RunState,
+        options: Options,
+        user_id: str | None,
+        by: str | None,
+        verdicts: Mapping[Verdict, Any],
+    ) -> None:
+        super().__init__(agent, state, options)
+        self._user_id = to_id("user_id", user_id)
+        self._by = to_id("by", by)
+        self._asked: dict[str, StoredDecision] = {}
+        self._seen_args: dict[str, dict[str, Any]] = {}  # of each Pending that was passed in place of its id
+        self._new: dict[str, StoredDecision] = {}
         for verdict, given in verdicts.items():
-            for id, detail in _entries(verdict, given):
-                if self.asked.get(id, {}).get("verdict", verdict) != verdict:
-                    raise ConfigError(f"{id!r} is in both {self.asked[id]['verdict']} and {verdict}")
-                decision: Record = {"verdict": verdict}
-                self.asked[id] = decision
-                if verdict == "results":
-                    decision["outcome"] = Message("tool", render(detail, max_result_chars)).to_dict()
-                elif verdict == "deny" and detail:
-                    decision["reason"] = str(detail)
+            for item, detail in _entries(verdict, given):
+                id = item.id if isinstance(item, Pending) else item
+                if id in self._asked and self._asked[id]["verdict"] != verdict:
+                    raise ConfigError(f"{id!r} is in both {self._asked[id]['verdict']} and {verdict}")
+                self._asked[id] = self._decision(verdict, detail)
+                if isinstance(item, Pending) and runs_the_call(verdict):
+                    self._seen_args[id] = item.args
 
-    def load(self, run: Run, claim: ExitStack) -> bool:
-        return load_and_claim(run, claim, lambda: self._has_work(run))
+    def _decision(self, verdict: Verdict, detail: Any) -> StoredDecision:
+        decision: StoredDecision = {"verdict": verdict, "at": time.time()}
+        if self._by is not None:
+            decision["by"] = self._by
+        if verdict == "results":
+            decision["outcome"] = Message("tool", render(detail, self.agent.max_result_chars)).to_dict()
+        elif verdict == "deny" and detail:
+            decision["reason"] = str(detail)
+        elif verdict == "approve" and detail is not None:
+            decision["args"] = _as_json(detail)
+        return decision
 
-    def _has_work(self, run: Run) -> bool:
-        state, start, tree = run.state, run.state.start, run.tree
-        if not start or self.user_id not in (ANYONE, start["user_id"]):
-            raise ConfigError(f"there is no run {run.id!r} to resume")
-        if start["parent_run_id"]:
-            raise ConfigError(f"run {run.id!r} is a delegate's; resume {start['parent_run_id']!r}")
-        if start["agent"] != run.lineup[0].name:
+    def is_work(self, state: RunState) -> bool:
+        check_owner(self.agent, state, self._user_id, "resume")
+        if state.start["digest"] and self.agent.store is None:
             raise ConfigError(
-                f"run {run.id!r} belongs to agent {start['agent']!r}, not {run.lineup[0].name!r}"
+                f"run {state.run_id!r} lives in a store; resume it with an agent that has that store"
             )
-        if start["digest"] and tree.store is None:
-            raise ConfigError(f"run {run.id!r} lives in a store; resume it with an agent that has that store")
-        if state.end.get("superseded"):
-            raise RunConflict(
-                f"run {run.id!r} was superseded by a later change to its session, and cannot go on"
-            )
-        tree.session_id, tree.user_id, tree.trigger = start["session_id"], start["user_id"], start["trigger"]
-        pending = {item.id: item for item in state.pending(state.decisions)}
-        not_started = {item.id for item in state.pending({})}
-        self.new = {}
-        for id, decision in self.asked.items():
-            verdict, earlier = decision["verdict"], state.decisions.get(id, {}).get("verdict")
-            if verdict == earlier:
-                continue
+        if state.end and state.is_over:
+            how = "superseded by a later change to its session"
+            if state.end.get("reason") == "cancelled":
+                how = "cancelled"
+            raise RunConflict(f"run {state.run_id!r} was {how}, and cannot go on")
+        not_started = {item.pending_id: (run, item) for run, item in state.pending({})}
+        self._new = {}
+        for id, decision in self._asked.items():
+            earlier = state.decisions.get(id)
             if earlier is None:
-                _check(id, verdict, pending, run.lineup[0])
-            elif not (id in not_started and earlier in _RUNS and verdict not in _RUNS):
-                raise RunConflict(f"{id!r} was already settled by {earlier}, so {verdict} comes too late")
-            self.new[id] = decision
-        return bool(self.new) or can_go_on(state)
+                if id not in not_started:
+                    pending = [repr(each) for each in not_started if each not in state.decisions]
+                    raise ConfigError(
+                        f"{id!r} is not pending; pending now: {', '.join(pending) or 'nothing'}"
+                    )
+                self._check(state, *not_started[id], decision)
+            elif earlier["verdict"] == decision["verdict"]:
+                if earlier.get("args") != decision.get("args"):
+                    raise RunConflict(f"{id!r} was already approved, with other arguments")
+                continue
+            elif not (id in not_started and _takes_back(decision, earlier)):
+                first, second = earlier["verdict"], decision["verdict"]
+                raise RunConflict(f"{id!r} was already settled by {first}, so {second} comes too late")
+            self._new[id] = decision
+        return bool(self._new) or state.can_go_on(time.time())
 
-    def begin(self, run: Run) -> None:
-        commit_resume(run, self.new)
+    def _check(self, top: RunState, run: RunState, item: CallState, decision: StoredDecision) -> None:
+        id, verdict, name = item.pending_id, decision["verdict"], item.call.name
+        if not item.takes(verdict):
+            raise ConfigError(f"{id!r} {_WHY_NOT[item.phase]}")
+        if not runs_the_call(verdict):
+            return
+        tool = _find_tool(self.agent, top, run, name)
+        if tool is None:  # the decision would be spent on a call that cannot run
+            raise ConfigError(
+                f"agent {self.agent.name!r} has no tool {name!r}; resume with one that has, or deny it"
+            )
+        if id in self._seen_args and self._seen_args[id] != (item.call.args or {}):
+            raise ConfigError(
+                f"the args of {id!r} were changed, but the call would run with the model's; "
+                "to change them, pass approve={item.id: args}"
+            )
+        if "args" in decision:
+            try:
+                tool.bind(decision["args"])
+            except Exception as error:  # a dataclass's own checks may raise anything
+                if is_host_timeout(error):
+                    raise
+                raise ConfigError(f"the changed arguments of {id!r} do not fit {name}: {error}") from error
+
+    def begin(self, invocation: Invocation) -> None:
+        go_on(invocation, resume_record(invocation, self._new))
 
 
-def _entries(verdict: str, given: Any) -> list[tuple[str, Any]]:
-    if isinstance(given, Mapping) and verdict in ("deny", "results"):
-        entries = list(given.items())
-    elif verdict == "results" and given:
-        raise ConfigError("results maps ids from `pending` to outcomes")
-    elif isinstance(given, (str, Pending)):
+_WHY_NOT = {
+    "held": "has not run, so there is nothing to retry; use approve or deny",
+    "in_doubt": "may have run already, so approve cannot run it; use retry, deny or results",
+    "waiting": "has run, and waits for its result; use results or deny",
+}
+
+
+def _takes_back(decision: StoredDecision, earlier: StoredDecision) -> bool:
+    return runs_the_call(earlier["verdict"]) and not runs_the_call(decision["verdict"])
+
+
+def check_owner(agent: AgentDefinition, state: RunState, user_id: str | None, verb: str) -> None:
+    """Refuse unless this is a top run of this agent and, if one is named, of this user."""
+    if not state.has_started or user_id not in (ANYONE, state.start["user_id"]):
+        raise ConfigError(f"there is no run {state.run_id!r} to {verb}")
+    start = state.start
+    if start["parent_run_id"]:
+        raise ConfigError(f"run {state.run_id!r} is a delegate's; {verb} {start['parent_run_id']!r}")
+    if start["agent"] != agent.name:
+        raise ConfigError(f"run {state.run_id!r} belongs to agent {start['agent']!r}, not {agent.name!r}")
+
+
+def _entries(verdict: Verdict, given: Any) -> list[tuple[str | Pending, Any]]:
+    """Each id or Pending that a keyword of `resume` names, with what it is mapped to."""
+    entries: list[tuple[Any, Any]]
+    if isinstance(given, (str, Pending)) and verdict != "results":
         entries = [(given, None)]
-    elif isinstance(given, Mapping) or not hasattr(given or (), "__iter__"):
+    elif not given:
+        entries = []
+    elif isinstance(given, Mapping) and verdict != "retry":
+        entries = list(given.items())
         # {"id": False} must never be read as an approval of "id".
+        if verdict == "approve" and not all(isinstance(args, Mapping) for _, args in entries):
+            raise ConfigError(
+                "approve lists ids from `pending`; it does not take a dict, except of ids to new arguments"
+            )
+    elif verdict == "results":
+        raise ConfigError("results maps ids from `pending` to outcomes")
+    elif isinstance(given, Mapping) or not isinstance(given, Iterable):
         raise ConfigError(f"{verdict} lists ids from `pending`; it does not take a {type(given).__name__}")
     else:
-        entries = [(item, None) for item in given or ()]
-    entries = [(item.id if isinstance(item, Pending) else item, detail) for item, detail in entries]
-    if not all(isinstance(id, str) for id, _ in entries):
+        entries = [(item, None) for item in given]
+    if not all(isinstance(item, (str, Pending)) for item, _ in entries):
         raise ConfigError(f"{verdict} takes ids from `pending`, which are text")
     return entries
 
 
-def _check(id: str, verdict: str, pending: dict[str, Pending], agent: Agent) -> None:
-    if id not in pending:
-        raise ConfigError(f"{id!r} is not pending; pending now: {', '.join(map(repr, pending)) or 'nothing'}")
-    if verdict in _RUNS and not _has_tool(agent, name := pending[id].name):
-        raise ConfigError(f"agent {agent.name!r} has no tool {name!r}; resume with one that has, or deny it")
-    if pending[id].reason == _RUNS.get(verdict, pending[id].reason):
-        return
-    if verdict == "approve":
-        raise ConfigError(
-            f"{id!r} may have run already, so approve cannot run it; use retry, deny or results"
-        )
-    raise ConfigError(f"{id!r} has not run, so there is nothing to retry; use approve or deny")
+def _as_json(args: Mapping[str, Any]) -> dict[str, Any]:
+    """A copy that is exactly what the journal will give back."""
+    try:
+        copied: dict[str, Any] = json.loads(json.dumps(dict(args), allow_nan=False))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ConfigError(f"changed arguments are JSON, as the model's are: {error}") from error
+    return copied
 
 
-def _has_tool(agent: Agent, name: str) -> bool:
-    """Here or in a subagent. Without the tool, a decision would be spent on a call that cannot run."""
-    subagents = [tool.agent for tool in agent.specs if hasattr(tool, "agent")]
-    return name in agent.toolbox or any(_has_tool(subagent, name) for subagent in subagents)
+def _find_tool(agent: AgentDefinition, state: RunState, wanted: RunState, name: str) -> Tool | None:
+    """The tool that the run `wanted` would call, which is `state` or a delegate below it."""
+    in_control = agent.handoff_chain(state.handoffs, state.run_id)[-1]
+    if state is wanted:
+        return in_control.toolbox.get(name)
+    for item in state.open.values():
+        child = state.children.get(item.key)
+        if child and wanted in child.tree() and (subagent := in_control.subagent(item.call.name)):
+            return _find_tool(subagent, child, wanted, name)
+    return None

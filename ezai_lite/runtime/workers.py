@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from ..core.errors import Cancelled
 from ..core.events import Event
 from ..core.stop import POLL_S
-from .task import Task, start
+from .execution import ToolExecution
 
 MAX_THREADS = 64  # for one reply; further calls wait for a place
 GRACE_S = 0.1  # how long a stopping run waits for tools that heed `cancelled`
@@ -46,10 +46,10 @@ class DaemonExecutor(Executor):
 class Workers:
     """The calls of one reply that run on other threads."""
 
-    def __init__(self, tasks: list[Task]) -> None:
-        self.run = tasks[0].run
-        self.waiting = deque(tasks)
-        self.running: dict[Future[None], Task] = {}
+    def __init__(self, executions: list[ToolExecution]) -> None:
+        self.invocation = executions[0].invocation
+        self.waiting = deque(executions)
+        self.running: dict[Future[None], ToolExecution] = {}
         self.finished: SimpleQueue[Future[None]] = SimpleQueue()
 
     def launch(self) -> Iterator[Event]:
@@ -57,23 +57,22 @@ class Workers:
         batch = [self.waiting.popleft() for _ in range(places)]
         if not batch:
             return
-        for task in batch:
-            yield from task.announce()
-        start(batch)
+        for execution in batch:
+            yield from execution.announce()
+        ToolExecution.start(batch, on_workers=True)
         threadless = []
-        for task in batch:
-            task.stop = task.stop.within(task.tool.timeout_s if task.tool else None)
+        for execution in batch:
             try:
-                future = DaemonExecutor().submit(task.execute)
+                future = DaemonExecutor().submit(execution.execute)
             except RuntimeError:
-                threadless.append(task)
+                threadless.append(execution)
             else:
-                self.running[future] = task
+                self.running[future] = execution
                 future.add_done_callback(self.finished.put)
-        for task in threadless:
-            task.execute()
-        for task in threadless:
-            yield from task.report()
+        for execution in threadless:
+            execution.execute()
+        for execution in threadless:
+            yield from execution.report()
 
     def collect(self) -> Iterator[Event]:
         """Wait for every call. If one ends the run, its siblings still get to finish."""
@@ -84,30 +83,29 @@ class Workers:
             try:
                 future = self.finished.get(timeout=POLL_S)
             except Empty:
-                yield from self.run.take_asides()
+                yield from self.invocation.emitter.take_queued()
             else:
-                if task := self.running.pop(future, None):
-                    yield from task.report()
+                if execution := self.running.pop(future, None):
+                    yield from execution.report()
                     error = error or future.exception()
                     if isinstance(error, Cancelled):
                         break
             if self.running:
-                self.run.stop.check()
+                self.invocation.stop.check()
             yield from self._time_out()
         if error:
             raise error
 
     def _time_out(self) -> Iterator[Event]:
-        for future, task in list(self.running.items()):
-            if task.stop.remaining_s == 0:
-                if not task.ended:
-                    task.time_out()
-                if task.item.result:
+        for future, execution in list(self.running.items()):
+            if execution.stop.remaining_s == 0:
+                execution.time_out()
+                if execution.has_ended and not future.done():  # one that is done is collected, with its error
                     del self.running[future]
-                    yield from task.report()
+                    yield from execution.report()
 
     def abandon(self) -> None:
         if self.running:
-            for task in self.running.values():
-                task.stop.set()
+            for execution in self.running.values():
+                execution.stop.set()
             wait(self.running, GRACE_S)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from ..core.ids import ANYONE, to_id
 from ..journal.result import Result
 from .backend import Backend
-from .runs import find_result, list_runs
+from .listing import list_runs
+from .runs import find_result
 from .sessions import Session, find_session, list_sessions
 from .user_memory import UserMemory
+
+if TYPE_CHECKING:
+    from .explain import SentRequest
 
 
 class Store(Backend, Protocol):
@@ -53,3 +57,14 @@ class Store(Backend, Protocol):
     def result(self, run_id: str, *, user_id: str | None = ANYONE) -> Result | None:
         """One run, without its session's earlier messages. `None` if unknown or another user's."""
         return find_result(self, to_id("run_id", run_id), to_id("user_id", user_id))
+
+    def request(self, run_id: str, turn: int | None = None, *, user_id: str | None = ANYONE) -> SentRequest:
+        """What the model was sent for a turn of a run or a delegate.
+
+        Turns count from 1; the default is the last.
+
+        Its `missing` says what could not be given back, such as the instructions of an older release's run.
+        """
+        from .explain import sent_request
+
+        return sent_request(self, to_id("run_id", run_id), turn, to_id("user_id", user_id))

@@ -65,11 +65,11 @@ def _facts(event: Event) -> dict[str, Any]:
         facts.update(provider=event.model.provider, model=event.model.id)
     if event.kind == "run_done":
         facts["status"] = event.result.status
-    if event.kind in ("llm_done", "compact", "run_done"):
+    if event.kind == "llm_done" or event.kind == "compact" or event.kind == "run_done":
         spent = event.result if event.kind == "run_done" else event
         facts.update({f"{name}_tokens": n for name, n in spent.usage._asdict().items()}, cost=spent.cost)
-    if getattr(event, "error", None) is not None:
-        facts["error"] = error_type(event.error)
+    if (error := getattr(event, "error", None)) is not None:
+        facts["error"] = error_type(error)
     return facts
 
 
@@ -79,12 +79,14 @@ def _content(event: Event) -> dict[str, Any]:
         # The newest message only: the whole history on each turn would grow with its square. Not the input
         # of `run_start`, which the guardrails have not yet redacted.
         content["input"] = event.messages[-1].text if event.messages else ""
-    elif event.kind in ("llm_done", "run_done"):
-        content["text"] = (event.result if event.kind == "run_done" else event).text
+    elif event.kind == "llm_done":
+        content["text"] = event.text
+    elif event.kind == "run_done":
+        content["text"] = event.result.text
     elif event.kind == "tool_start":
         content["args"] = event.args
     elif event.kind == "tool_done":
         content["output"] = event.output
-    if isinstance(getattr(event, "error", None), BaseException):
-        content["error_message"] = str(event.error)
+    if isinstance(error := getattr(event, "error", None), BaseException):
+        content["error_message"] = str(error)
     return content

@@ -13,6 +13,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+from ..core import events
 from ..core.errors import ConfigError
 from ..core.events import Event
 from ..core.log import log
@@ -60,7 +61,7 @@ class OTelTracer:
         with self._lock:
             return self._runs[run_id][-1] if run_id in self._runs else None
 
-    def _run_start(self, event: Event) -> None:
+    def _run_start(self, event: events.RunStart) -> None:
         parent = self._find(event.parent_run_id)
         attributes = {**_genai("invoke_agent", event), "ezai.run_id": event.run_id}
         above = parent and parent.steps.get(event.parent_call_id, parent.span)
@@ -72,14 +73,14 @@ class OTelTracer:
             if parent:
                 parent.delegates.add(event.run_id)
 
-    def _on_llm_start(self, run: _Run, event: Event) -> None:
+    def _on_llm_start(self, run: _Run, event: events.LLMStart) -> None:
         attributes = {**_genai("chat", event), "ezai.turn": event.turn}
         if self._content:
             attributes["gen_ai.input.messages"] = _json([_message(message) for message in event.messages])
         name = f"chat {event.model.id}" if event.model else "chat"
         self._open(run, None, self._start(name, run.span, attributes, kind=self._api.SpanKind.CLIENT))
 
-    def _on_llm_done(self, run: _Run, event: Event) -> None:
+    def _on_llm_done(self, run: _Run, event: events.LLMDone) -> None:
         # The provider is given again because a fallback may have answered.
         attributes = {**_genai("chat", event), **_spent(event.usage, event.cost)}
         attributes["gen_ai.response.model"] = attributes.pop("gen_ai.request.model")
@@ -90,7 +91,7 @@ class OTelTracer:
             attributes["gen_ai.output.messages"] = _json([reply])
         self._end(run.steps.pop(None, None), attributes)
 
-    def _on_tool_start(self, run: _Run, event: Event) -> None:
+    def _on_tool_start(self, run: _Run, event: events.ToolStart) -> None:
         name = one_line(event.name)
         attributes = {
             "gen_ai.operation.name": "execute_tool",
@@ -101,26 +102,26 @@ class OTelTracer:
         }
         self._open(run, event.call_id, self._start(f"execute_tool {name}", run.span, attributes))
 
-    def _on_tool_done(self, run: _Run, event: Event) -> None:
+    def _on_tool_done(self, run: _Run, event: events.ToolDone) -> None:
         result = {"gen_ai.tool.call.result": event.output if self._content else None}
         self._end(run.steps.pop(event.call_id, None), result, event.error)
 
-    def _on_retry(self, run: _Run, event: Event) -> None:
+    def _on_retry(self, run: _Run, event: events.RetryEvent) -> None:
         facts = {"ezai.attempt": event.attempt, "ezai.delay_s": event.delay_s}
         run.steps.get(None, run.span).add_event("retry", {**facts, "error.type": error_type(event.error)})
 
-    def _on_guardrail(self, run: _Run, event: Event) -> None:
+    def _on_guardrail(self, run: _Run, event: events.GuardrailEvent) -> None:
         facts = {"ezai.stage": event.stage, "ezai.outcome": event.outcome}
         self._past(run, f"guardrail {event.name}", event.duration_s, facts)
 
-    def _on_compact(self, run: _Run, event: Event) -> None:
+    def _on_compact(self, run: _Run, event: events.Compact) -> None:
         facts = {"ezai.tokens": event.tokens, "ezai.limit": event.limit, **_spent(event.usage, event.cost)}
         self._past(run, "compaction", event.duration_s, facts)
 
-    def _on_handoff(self, run: _Run, event: Event) -> None:
+    def _on_handoff(self, run: _Run, event: events.HandoffEvent) -> None:
         self._past(run, f"handoff {event.target}", 0, {"ezai.target": event.target, "ezai.mode": event.mode})
 
-    def _on_run_done(self, run: _Run, event: Event) -> None:
+    def _on_run_done(self, run: _Run, event: events.RunDone) -> None:
         result = event.result
         self._close(
             event.run_id, {"ezai.status": result.status, **_spent(result.usage, result.cost)}, event.error

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from typing import Any
 
+from ..core import events
 from ..core.events import Event
 from ..core.span import Span
 from ..core.usage import Usage
@@ -73,12 +74,12 @@ class SpanTree:
             self._turn_is_over = not opens
         return self._turn
 
-    def _on_run_start(self, event: Event) -> None:
+    def _on_run_start(self, event: events.RunStart) -> None:
         self._root.attributes.update(agent=event.agent, run_id=event.run_id)
-        if self._parent:
+        if self._parent and event.parent_call_id:
             self._parent._calls[event.parent_call_id].children.append(self._root)
 
-    def _on_llm_start(self, event: Event) -> None:
+    def _on_llm_start(self, event: events.LLMStart) -> None:
         turn = self._current(opens=True)
         turn.attributes.update(turn=event.turn, agent=event.agent)
         self._llm = turn.add("llm.complete", {})
@@ -88,34 +89,34 @@ class SpanTree:
         if event.model:
             self._llm.attributes.update(model=event.model.id, provider=event.model.provider)
 
-    def _on_retry(self, event: Event) -> None:
+    def _on_retry(self, event: events.RetryEvent) -> None:
         if self._llm is not self._root and self._llm.duration_s is None:
             self._llm.attributes["retries"] = event.attempt
 
-    def _on_llm_done(self, event: Event) -> None:
+    def _on_llm_done(self, event: events.LLMDone) -> None:
         self._name_model(event)
         self._llm.attributes.update(_spent(event.usage, event.cost), finish=event.finish)
         self._llm.duration_s = event.duration_s
         self._turn_is_over = True
 
-    def _on_tool_start(self, event: Event) -> None:
+    def _on_tool_start(self, event: events.ToolStart) -> None:
         attributes = {"tool": event.name, "call_id": event.call_id}
         self._calls[event.call_id] = self._current().add("tool.execute", attributes)
 
-    def _on_tool_done(self, event: Event) -> None:
+    def _on_tool_done(self, event: events.ToolDone) -> None:
         node = self._calls[event.call_id]
         node.duration_s = event.duration_s
         if event.error is not None:
             node.attributes["error"] = True
 
-    def _on_compact(self, event: Event) -> None:
+    def _on_compact(self, event: events.Compact) -> None:
         attributes = {"tokens": event.tokens, "limit": event.limit, **_spent(event.usage, event.cost)}
         self._current(opens=True, ago_s=event.duration_s).add("compaction", attributes, event.duration_s)
 
-    def _on_handoff(self, event: Event) -> None:
+    def _on_handoff(self, event: events.HandoffEvent) -> None:
         self._current().add("handoff", {"target": event.target, "mode": event.mode}, 0.0)
 
-    def _on_guardrail(self, event: Event) -> None:
+    def _on_guardrail(self, event: events.GuardrailEvent) -> None:
         attributes = {"guardrail": event.name, "stage": event.stage, "outcome": event.outcome}
         (self._turn or self._root).add("guardrail", attributes, event.duration_s)
 

@@ -81,7 +81,10 @@ def test_what_runs_is_what_was_shown(refund, paid):
     result = agent.run("x")
     result.pending[0].args["amount"] = 5_000
     result.to_dict()["journal"][result.run_id][2]["message"]["tool_calls"][0]["args"]["amount"] = 5_000
-    agent.resume(result, approve=result.pending)
+    with pytest.raises(ConfigError, match="were changed"):  # the approver does not mean the model's 50
+        agent.resume(result, approve=result.pending)
+    assert paid == []
+    agent.resume(result, approve=ids(result))
     assert paid == [50]
 
 

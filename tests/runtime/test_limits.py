@@ -155,7 +155,10 @@ def test_an_outage_costs_no_budget_but_a_cut_reply_does():
     quick = {"retry-after-ms": "1"}
     with Server(*[error(503, headers=quick)] * 3, sse(chunk("Hel"), CUT), then=chat("ok")) as server:
         agent = Agent(
-            model=PRICED, provider=OpenAI(base_url=server.url), limits=Limits(max_total_tokens=1_000)
+            model=PRICED,
+            provider=OpenAI(base_url=server.url),
+            limits=Limits(max_total_tokens=1_000),
+            settings=Settings(max_tokens=1_000),
         )
         with pytest.raises(ProviderError) as outage:
             agent.run("Hi")
@@ -265,6 +268,7 @@ def test_extra_cannot_undo_a_budgets_cap(extra):
 
 def test_a_limit_says_when_lost_or_cut_replies_used_it_up():
     agent = scripted(ProviderError("cut", billed=True), model=PRICED, limits=Limits(max_usd=0.02))
+    agent = agent.replace(settings=Settings(max_tokens=5_000))
     with pytest.raises(ProviderError) as lost:
         agent.run("x")
     with pytest.raises(LimitExceeded, match=r"1 call\(s\) that reported no usage"):

@@ -152,7 +152,7 @@ def test_a_session_without_a_store_is_not_forgotten_silently(caplog):
 
 
 @pytest.mark.parametrize(
-    ("record", "words"), [({"type": "start", "version": 2}, "format 2"), ({}, "damaged")]
+    ("record", "words"), [({"type": "start", "version": 99}, "format 99"), ({}, "damaged")]
 )
 def test_a_newer_or_damaged_run_is_a_store_error(store, record, words):
     store.append("run:r", 0, [json.dumps(record)])
@@ -200,12 +200,15 @@ def test_the_longest_ids_fit(store):
     assert store.session(longest).user_id == store.result(longest).session_id == longest
 
 
+LEFT_OUT = "[A message was left out here, because the model's server refused it.]"
+
+
 @pytest.mark.parametrize(
     ("error", "resent"),
     [
-        (ContextOverflow("too long", status=400), []),
-        (ProviderError("bad image", status=400), []),
-        (Refused("filtered"), []),
+        (ContextOverflow("too long", status=400), [LEFT_OUT]),
+        (ProviderError("bad image", status=400), [LEFT_OUT]),
+        (Refused("filtered"), [LEFT_OUT]),
         (ProviderError("down", status=503), ["b"]),
         (AuthError("wrong key", status=401), ["b"]),
     ],
@@ -240,5 +243,5 @@ def test_a_summary_bought_for_an_input_that_still_overflowed_is_used_without_it(
     with pytest.raises(ContextOverflow):
         agent.run("huge", session_id="s")
     agent.run("c", session_id="s")
-    summary, last = texts(sent(agent))
-    assert summary.endswith("Summary.") and last == "c"
+    summary, *rest = texts(sent(agent))
+    assert summary.endswith("Summary.") and rest == [LEFT_OUT, "c"]

@@ -1,4 +1,4 @@
-"""What a model cannot know or tends to get wrong: the time, and sums."""
+"""What a model cannot know or tends to get wrong: the time, sums, and what the user means."""
 
 from __future__ import annotations
 
@@ -7,7 +7,18 @@ import zoneinfo
 from decimal import Decimal
 
 from ...core.errors import ToolError
+from ...core.signals import Question
 from ..definition import tool
+
+
+@tool(idempotent=True)
+def ask_user(question: str) -> str:
+    """Ask the user something that you need to know in order to go on, and wait for the answer.
+
+    Args:
+        question: One clear question.
+    """
+    raise Question(question)
 
 
 @tool(idempotent=True)

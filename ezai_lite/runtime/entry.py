@@ -1,0 +1,206 @@
+"""The ways into the loop. Each loads its run, says whether there is work, and commits the first record."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from ..core.content import Content, Part, to_parts
+from ..core.errors import ConfigError
+from ..core.log import log
+from ..core.messages import Message
+from ..core.run_context import RunContext
+from ..journal.state import RunState
+from ..providers.history import mend
+from ..store.writer import JournalWriter
+from .definition import AgentDefinition
+from .invocation import Invocation
+from .options import Caller, Options
+
+if TYPE_CHECKING:
+    from ..journal.records import IfBusy, ResumeRecord, StartRecord, StoredDecision
+
+
+class Entry:
+    """A subclass says `is_work` and, unless it only goes on with a run that exists, how to `begin`."""
+
+    input: Content | None = None
+    parent_call_id: str | None = None
+    writer: JournalWriter | None = None
+    has_work = False
+
+    def __init__(self, agent: AgentDefinition, state: RunState, options: Options) -> None:
+        self.agent = agent
+        self.state = state
+        self.options = options
+
+    def open(self) -> Invocation:
+        """Load the run and, if there is work, claim it. Raise to refuse the request."""
+        began = time.monotonic()
+        if self.agent.store is None:
+            self.writer = JournalWriter(None, self.state)
+            self.has_work = self.is_work(self.state)
+        else:
+            from .opening import load_and_claim, store_for
+
+            self.writer = JournalWriter(store_for(self.agent, self.options, began), self.state)
+            self.has_work = load_and_claim(self.writer, self.is_work)
+            self.state = self.writer.state
+        return Invocation(self.agent, self.state, self.writer, self.find_caller(), self.find_options(), began)
+
+    def release(self) -> bool:
+        """Give up the run's claim. Tell whether it was held."""
+        if self.writer is None:
+            return False
+        # The top run's state is made anew each time that it is loaded, but its id is all that counts here.
+        return self.writer.release(self.state)
+
+    def is_work(self, state: RunState) -> bool:
+        """Whether this request gives the run anything to do. It is asked again once the claim is held."""
+        raise NotImplementedError
+
+    def find_caller(self) -> Caller:
+        start = self.state.start
+        return Caller(start["session_id"], start["user_id"], start["trigger"])
+
+    def find_options(self) -> Options:
+        return self.options
+
+    def begin(self, invocation: Invocation) -> None:
+        go_on(invocation, resume_record(invocation, {}))
+
+
+class NewInput(Entry):
+    """`agent.run`. If the run's id exists already, this is a redelivery: go on with that run."""
+
+    def __init__(
+        self,
+        agent: AgentDefinition,
+        state: RunState,
+        options: Options,
+        caller: Caller,
+        input: Content,
+        history: Sequence[Message] | None = None,
+        if_busy: IfBusy = "overlap",
+    ) -> None:
+        super().__init__(agent, state, options)
+        self.caller = caller
+        self.input = input
+        self.parts = to_parts(input)
+        self.history = history
+        self.if_busy = if_busy
+        self.guardrails = agent.guardrails
+
+    def is_work(self, state: RunState) -> bool:
+        if not state.has_started:
+            return True
+        start, caller = state.start, self.caller
+        asked = caller.session_id, caller.user_id, self.agent.name, None
+        stored = start["session_id"], start["user_id"], start["agent"], start["parent_run_id"]
+        if asked != stored or not self._is_same_input(state):
+            raise ConfigError(
+                f"run {state.run_id!r} exists with another input, session, user or agent; use a new run_id"
+            )
+        return state.can_go_on(time.time())
+
+    def _is_same_input(self, state: RunState) -> bool:
+        from .guard import Checks
+        from .opening import digest_of
+
+        if digest_of(self.parts) == state.start["digest"]:
+            return True
+        ctx = context_outside(self.agent, state, self.options.deps)
+        return digest_of(Checks(self.guardrails, "input", ctx).of_typed(self.parts)) == state.start["digest"]
+
+    def find_caller(self) -> Caller:
+        return super().find_caller() if self.state.has_started else self.caller
+
+    def begin(self, invocation: Invocation) -> None:
+        if invocation.state.has_started:
+            super().begin(invocation)
+            return
+        typed: Sequence[Part] = self.parts
+        parts = typed
+        if self.guardrails:
+            from .guard import Checks
+
+            checks = Checks(self.guardrails, "input", invocation.context(), invocation.emitter.queue)
+            typed = checks.of_typed(typed)
+            parts = checks.of_references(typed)
+        invocation.base_request()  # a missing key or broken instructions should store nothing
+        start = self.start_record(invocation, Message.user(parts).resolved())
+        has_session = self.history is None and self.caller.session_id is not None and not invocation.parent
+        if invocation.stored:
+            from .opening import start_stored
+
+            start_stored(invocation, start, typed, self.if_busy if has_session else None)
+            return
+        if has_session:
+            log.warning("session %r is not remembered: the agent has no store", self.caller.session_id)
+        invocation.writer.commit(invocation.state, start)
+
+    def start_record(self, invocation: Invocation, message: Message) -> StartRecord:
+        caller, options = self.caller, self.options
+        skips_history = self.agent.context.skips(caller.trigger, "history")
+        start: StartRecord = {
+            "type": "start",
+            "agent": self.agent.name,
+            "nonce": os.urandom(12).hex(),
+            "started_at": time.time(),
+            "parent_run_id": invocation.parent_id,
+            "session_id": caller.session_id,
+            "user_id": caller.user_id,
+            "trigger": caller.trigger,
+            "limits": options.lasting_limits,
+            "skips_history": skips_history,
+            "digest": None,
+            "message": message,
+            "had_deps": options.deps is not None,
+        }
+        if options.budgets:
+            start["budgets"] = [budget.terms for budget in options.budgets]
+        if self.history is not None:
+            start["history"] = [] if skips_history else mend(self.history)
+        return start
+
+
+def resume_record(invocation: Invocation, decisions: dict[str, StoredDecision]) -> ResumeRecord:
+    """With the caller's decisions, and a time-out for each other wait whose time is up."""
+    now, options = time.time(), invocation.options
+    timeouts: dict[str, StoredDecision] = {}
+    if invocation.parent is None:
+        timeouts = {
+            item.pending_id: {"verdict": "timeout", "at": now} for item in invocation.state.timed_out(now)
+        }
+    record: ResumeRecord = {
+        "type": "resume",
+        "limits": options.lasting_limits,
+        "decisions": {**timeouts, **decisions},
+        "at": now,
+    }
+    if options.budgets:
+        record["budgets"] = [budget.terms for budget in options.budgets]
+    return record
+
+
+def go_on(invocation: Invocation, record: ResumeRecord) -> None:
+    invocation.writer.commit(invocation.state, record)
+    if invocation.stored:
+        invocation.stored.enter_session(invocation.stop)
+
+
+def context_outside(agent: AgentDefinition, state: RunState, deps: object) -> RunContext:
+    """The context for a guardrail that checks something for a run, but not in it."""
+    start = state.start
+    user_id = start["user_id"]
+    return RunContext(
+        deps=deps,
+        run_id=state.run_id,
+        session_id=start["session_id"],
+        user_id=user_id,
+        trigger=start["trigger"],
+        agent=agent.name,
+        memory=agent.store.memory(user_id) if agent.store is not None and user_id is not None else None,
+    )

@@ -1,0 +1,144 @@
+"""The `ask` step: get one reply, and journal what it means for the run."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from ..core.completion import Request
+from ..core.errors import (
+    AuthError,
+    ContextOverflow,
+    GuardrailTripped,
+    LimitExceeded,
+    OutputError,
+    ProviderError,
+    RateLimitError,
+    Refused,
+)
+from ..core.events import Event, LLMDone, LLMStart, TextDelta
+from ..core.log import log
+from ..core.messages import Message
+from ..journal.request import next_request
+from .invocation import Invocation
+from .model_call import ModelCall
+from .reply import ReplyReader
+
+if TYPE_CHECKING:
+    from .compact import Compactor
+    from .found_tools import FoundTools
+
+# These say that the address, the account or the model's name is wrong, whatever the messages are.
+_NOT_ABOUT_MESSAGES = (401, 402, 403, 404, 405, 407)
+
+
+class ModelStep:
+    """The turns of one agent in one invocation."""
+
+    def __init__(self, invocation: Invocation) -> None:
+        self._invocation = invocation
+        self._reader = ReplyReader(invocation)
+        self._compactor: Compactor | None = None
+        self._found: FoundTools | None = None
+        agent = invocation.active.agent
+        if agent.context.compaction:
+            from . import compact
+
+            self._compactor = compact.Compactor(invocation, agent.context.compaction)
+        if len(agent.toolbox) > len(agent.specs):
+            from . import found_tools
+
+            self._found = found_tools.FoundTools(invocation)
+
+    def run(self) -> Iterator[Event]:
+        compactor = self._compactor
+        if compactor:
+            yield from compactor.compact()
+        while True:
+            try:
+                yield from self._turn()
+                return
+            except ProviderError as error:
+                if compactor and isinstance(error, ContextOverflow):
+                    is_shorter = yield from compactor.compact(overflowed=True)
+                    compactor = None  # once is enough
+                    if is_shorter:
+                        continue
+                if not self._leave_something_out(error):
+                    raise
+
+    def _leave_something_out(self, error: ProviderError) -> bool:
+        """If a new message is refused, the cause may be an earlier one.
+
+        Tell whether to ask again with less.
+        """
+        invocation, state = self._invocation, self._invocation.state
+        if state.has_reply or not state.history or invocation.parent or "fork" in state.start:
+            return False
+        if not may_be_about_messages(error):
+            return False
+        from ..journal.omissions import next_omission
+
+        overflowed = isinstance(error, ContextOverflow) and not state.summary
+        omission = next_omission(state.history, state.own, overflowed=overflowed)
+        if omission is None:
+            return False
+        log.warning(
+            "the request was refused, so it is sent again without %s history: %s", omission["what"], error
+        )
+        invocation.writer.commit(state, omission)
+        return True
+
+    def _request(self) -> tuple[Request, Sequence[Message]]:
+        """The request, and those of its messages that hooks may see."""
+        invocation, reader = self._invocation, self._reader
+        base = invocation.base_request()
+        if self._found:
+            base = self._found.add_to(base)
+        if invocation.stored:
+            invocation.stored.note(base)
+        request = next_request(base, invocation.state, reader.withheld)
+        visible = request.messages[:-2] if reader.withheld else request.messages
+        return reader.with_answers_sent_back(request), visible
+
+    def _turn(self) -> Iterator[Event]:
+        invocation, emitter = self._invocation, self._invocation.emitter
+        turn = invocation.state.turns + 1
+        is_streamed = invocation.options.streaming
+        is_guarded = bool(invocation.active.output_guardrails)  # then no text is shown before it is checked
+        request, visible = self._request()
+        with ModelCall(invocation, request, is_turn=True) as call:
+            yield emitter.emit(LLMStart(turn=turn, messages=visible))
+            began = time.monotonic()
+            completion = yield from call.send(stream=is_streamed and not is_guarded)
+            duration_s = time.monotonic() - began
+            # Nothing is yielded until the reply is journaled: a reader who left would lose what was paid for.
+            reply, error = Message.assistant(), None
+            try:
+                reply = self._reader.read(completion, call)
+            except (Refused, GuardrailTripped, OutputError, LimitExceeded) as rejection:
+                error = rejection
+        yield from emitter.take_queued()
+        if is_streamed and reply.text and not call.has_shown_text and not (is_guarded and reply.tool_calls):
+            yield emitter.emit(TextDelta(text=reply.text))
+        done = LLMDone(
+            model=completion.model,
+            turn=turn,
+            text=reply.text,
+            tool_calls=tuple([each.copy() for each in reply.tool_calls]),
+            finish=completion.finish,
+            usage=completion.usage,
+            cost=completion.cost,
+            duration_s=duration_s,
+        )
+        yield emitter.emit(done)
+        if error:
+            raise error
+
+
+def may_be_about_messages(error: ProviderError) -> bool:
+    """Whether the server turned the request down for good, and perhaps for something that it held."""
+    if error.retryable or isinstance(error, (AuthError, RateLimitError)):
+        return False
+    return isinstance(error, ContextOverflow) or not (error.billed or error.status in _NOT_ABOUT_MESSAGES)

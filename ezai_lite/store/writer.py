@@ -1,0 +1,169 @@
+"""The one writer of a run's journal and of its delegates'. Nothing else appends to a run.
+
+A record is stored first, and changes the state only then, so nobody acts on what a crash could lose.
+
+Two things keep two processes from running one call. Whoever works on a run holds its claim, a lock that
+dies with its process. Without it, a second process could see a call that has started but not finished, and
+wrongly conclude that its process had crashed. And each append names the position that it expects, so a
+holder that has lost its claim unawares fails on its next write.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, TypeVar
+
+from ..core.errors import Cancelled, RunConflict
+from ..core.messages import Message
+from ..journal.state import RunState
+
+if TYPE_CHECKING:
+    from ..journal.records import EndRecord, Record
+    from .backend import Backend, Put
+
+T = TypeVar("T")
+
+
+class JournalWriter:
+    """`state` is the top run's. Without a store, a journal is just its state's list of records.
+
+    Any thread may call any method.
+    """
+
+    def __init__(self, store: Backend | None, state: RunState) -> None:
+        self.store = store
+        self.state = state
+        self.has_failed = False  # whether a write went wrong, so that the store may lack something
+        self._lock = threading.RLock()
+        self._claims: dict[str, AbstractContextManager[object]] = {}
+        self._unsaved: dict[str, tuple[list[Record], list[Put]]] = {}  # goes with that run's next commit
+        self._written: set[str] = set()
+        self._closed: set[str] = set()
+
+    def load(self) -> None:
+        """Read the top run, and its delegates, from the store."""
+        if self.store is not None:
+            from .runs import load_run
+
+            self.state = load_run(self.store, self.state.run_id)
+
+    def claim(self, state: RunState) -> None:
+        """Lock the run against every other thread and process, or raise `RunConflict`."""
+        if self.store is not None:
+            from .runs import log_name
+
+            claim = self.store.claim(log_name(state.run_id))
+            claim.__enter__()
+            self._claims[state.run_id] = claim
+
+    def release(self, state: RunState) -> bool:
+        """Give up the claim. Tell whether there was one."""
+        claim = self._claims.pop(state.run_id, None)
+        if claim is not None:
+            claim.__exit__(None, None, None)
+        return claim is not None
+
+    def reclaim(self) -> bool:
+        """Claim the top run again. False if someone else has it, or has written to it since."""
+        from .runs import log_name
+
+        assert self.store is not None
+        try:
+            self.claim(self.state)
+        except RunConflict:
+            return False
+        if self.store.size(log_name(self.state.run_id)) == len(self.state.records):
+            return True
+        self.release(self.state)
+        return False
+
+    def confirm(self, states: Iterable[RunState]) -> None:
+        """Raise `RunConflict` if the claim on one of these runs is known to be lost."""
+        if confirm := getattr(self.store, "confirm", None):  # a store need not inherit from ours
+            from .runs import log_name
+
+            for state in states:
+                confirm(log_name(state.run_id))
+
+    def commit(
+        self, state: RunState, *records: Record, puts: Sequence[Put] = (), happened: bool = False
+    ) -> None:
+        """Store the records and `puts` in one commit, and then apply the records.
+
+        What has `happened` (money spent, a tool's result) survives a failed write, and goes with the next.
+        """
+        with self._lock:
+            if state.is_over:
+                raise Cancelled("the run is over")
+            unsaved_records, unsaved_puts = self._unsaved.get(state.run_id, ((), ()))
+            batch = [*unsaved_records, *records]
+            if self.store is not None:
+                from .runs import save_records
+
+                all_puts = [*unsaved_puts, *puts]
+                try:
+                    save_records(self.store, self.state, state, batch, all_puts)
+                except BaseException:
+                    self.has_failed = True
+                    if happened:
+                        self._unsaved[state.run_id] = batch, all_puts
+                    raise
+            self._unsaved.pop(state.run_id, None)
+            self._written.add(state.run_id)
+            for record in batch:
+                state.apply(record)
+
+    def defer(self, state: RunState, *records: Record, puts: Sequence[Put] = ()) -> None:
+        """Have these go with the run's next commit, as they are not worth one of their own."""
+        with self._lock:
+            unsaved_records, unsaved_puts = self._unsaved.setdefault(state.run_id, ([], []))
+            unsaved_records += records
+            unsaved_puts += puts
+
+    def flush(self, state: RunState) -> None:
+        """Commit the records that were deferred, if there are any."""
+        with self._lock:
+            if self._unsaved.get(state.run_id, ((), ()))[0]:
+                self.commit(state)
+
+    def commit_outcome(self, state: RunState, record: Record) -> bool:
+        """Commit what became of a call. False if the run has stopped waiting for its calls."""
+        with self._lock:
+            if state.run_id in self._closed or state.is_over:
+                return False
+            self.commit(state, record, happened=True)
+            return True
+
+    def close(self, state: RunState) -> None:
+        """Take no more outcomes, since a tool that was abandoned may still be running."""
+        with self._lock:
+            self._closed.add(state.run_id)
+
+    def reopen(self, state: RunState) -> None:
+        with self._lock:
+            self._closed.discard(state.run_id)
+
+    def has_written(self, state: RunState) -> bool:
+        return state.run_id in self._written
+
+    def end_unsaved(self, state: RunState, end: EndRecord) -> dict[str, Message]:
+        """End the run in memory alone, for its Result. Return the results that the store lacks, by key."""
+        with self._lock:
+            results = {}
+            records, _ = self._unsaved.pop(state.run_id, ([], []))
+            for record in [*records, end]:
+                if record["type"] == "result":
+                    results[state.open[record["message"].call_id].key] = record["message"]
+                state.apply(record)
+            return results
+
+    def set_history(self, state: RunState, history: Sequence[Message]) -> None:
+        with self._lock:
+            state.set_history(history)
+
+    def read(self, look: Callable[[], T]) -> T:
+        """What `look` gives while no commit is under way. Use it for a run that another thread may write."""
+        with self._lock:
+            return look()
