@@ -4,11 +4,13 @@ import json
 
 import pytest
 
-from ezai_lite import Agent, ConfigError, RunContext, Tool
+from ezai_lite import Agent, ConfigError, RunContext, SQLiteStore, Tool
 from ezai_lite.providers import OpenAI
+from ezai_lite.testing import call
 from ezai_lite.tools import ToolSearch, safe_name
 from tests.server import Server, chat
 from tests.support import ROOT
+from tests.tools.calling import scripted
 
 
 def made(name, description="", **options):
@@ -64,6 +66,24 @@ def test_a_search_takes_a_tools_options_and_refuses_what_cannot_work():
             ToolSearch(tools, **options)
 
 
+def test_what_was_found_can_be_called_also_in_the_sessions_next_message():
+    store = SQLiteStore(":memory:")
+    first = scripted([ToolSearch(TOOLS)], call("find_tools", query="ledger"), store=store)
+    first.run("go", session_id="a")
+    second = scripted([ToolSearch(TOOLS)], call("list_entries"), store=store)
+    assert second.run("again", session_id="a").calls[0].output == "list_entries"
+    offered = [[each.name for each in request.tools] for request in first.provider.requests]
+    assert offered == [["find_tools"], ["find_tools", "list_entries"]]
+
+
+def test_what_was_found_survives_a_resume_by_another_agent():
+    store, tools = SQLiteStore(":memory:"), [made("pay_bill", needs_approval=True), *TOOLS]
+    steps = call("find_tools", query="pay"), call("pay_bill")
+    paused = scripted([ToolSearch(tools)], *steps, store=store).run("go")
+    done = scripted([ToolSearch(tools)], store=store).resume(paused.run_id, approve=paused.pending)
+    assert (done.status, done.calls[-1].output) == ("done", "pay_bill")
+
+
 @pytest.fixture(scope="module")
 def real_tools(test_data):
     path = test_data / "mcp" / "tool-lists.json"
@@ -93,4 +113,5 @@ def test_a_request_with_real_tools_shrinks_to_under_a_seventh(real_tools):
                 agent.run("Open a pull request.")
     whole, before, after = (len(request.body) for request in server.requests)
     print(f"{whole:,} bytes with all tools, {before:,} before a search and {after:,} after it")
+    assert len(server.requests[-1].json["tools"]) == 6
     assert before < after < whole / 7
