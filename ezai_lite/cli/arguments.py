@@ -1,4 +1,8 @@
-"""The commands, their flags and the exit codes. Each command names its function as `module:name`."""
+"""The commands, their flags and the exit codes.
+
+Each command names its function as `module:name`. Its flags are listed here, or else its module has an
+`add_arguments(parser)`. A module is imported only when one of its commands is given.
+"""
 
 from __future__ import annotations
 
@@ -7,13 +11,14 @@ import os
 import shlex
 import sys
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import Any, NoReturn
 
 from ..core.errors import ConfigError
 from ..core.version import __version__
 from ..models import PROVIDERS
 from ..store.runs import STATUSES
-from .positionals import assign
+from .positionals import Place, assign
 
 FAILED, USAGE, PAUSED, INTERRUPTED = 1, 2, 3, 130
 
@@ -25,6 +30,22 @@ class UsageError(ConfigError):
 
 
 class _Parser(argparse.ArgumentParser):
+    """`places` are the positionals after DIR, or None if DIR must be given or the command has none."""
+
+    places: list[Place] | None = None
+
+    def add_argument(self, *names: str, **options: Any) -> argparse.Action:
+        name = names[0]
+        if name == "directory" and options.get("nargs") == "?":
+            self.places = []
+        elif self.places is not None and not name.startswith("-"):
+            # DIR may be left out, so argparse only collects the words, and `assign` says which is which.
+            nargs = options.get("nargs")
+            label = options.get("metavar", name.upper())
+            self.places.append(Place(name, label, nargs in (None, "+"), nargs in ("*", "+")))
+            options["nargs"] = "*" if self.places[-1].takes_many else "?"
+        return super().add_argument(*names, **options)
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}; see `{self.prog} --help`")
 
@@ -53,7 +74,8 @@ def command(args: argparse.Namespace, name: str, *words: str) -> str:
     return f"{program()} {shlex.join([name, args.directory.replace(os.sep, '/'), *words, *flags])}"
 
 
-def _count(text: str) -> int:
+def whole_number(text: str) -> int:
+    """A flag's `type`."""
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"takes a whole number, not {text!r:.80}")
     return int(text)
@@ -83,20 +105,46 @@ _LOADING = [
     _many("--allow-host", "a host that remote skills may come from; replaces the default list", "HOST"),
     _flag("--cache-dir", "the folder that caches remote skills", "PATH"),
 ]
-_RUNNING = [
-    *_LOADING,
-    _USER,
-    _JSON,
-    _flag("--max-turns", "stop after this many calls to the model", "N", type=_count),
-    _flag("--max-total-tokens", "stop before spending more tokens", "N", type=_count),
+_LIMITS = [
+    _flag("--max-turns", "stop after this many calls to the model", "N", type=whole_number),
+    _flag("--max-total-tokens", "stop before spending more tokens", "N", type=whole_number),
     _flag("--max-usd", "stop before spending more", "USD", type=float),
     _flag("--timeout-s", "stop after this long", "SECONDS", type=float),
 ]
+_RUNNING = [*_LOADING, _USER, _JSON, *_LIMITS]
+_STORED = [_DIRECTORY, _ENV, _STORE, _USER]
 _LISTENING = [
     *_LOADING,
     _flag("--host", "the address to listen on; any but loopback needs EZAI_TOKEN", "HOST"),
-    _flag("--port", "the port to listen on (default: http.yaml's, or 8080)", "PORT", type=_count),
+    _flag("--port", "the port to listen on (default: http.yaml's, or 8080)", "PORT", type=whole_number),
 ]
+
+
+def add_directory_options(parser: argparse.ArgumentParser) -> None:
+    """DIR and --env-file. Like the next two, it comes before the command's own positionals."""
+    _add(parser, [_DIRECTORY, _ENV])
+
+
+def add_loading_options(parser: argparse.ArgumentParser) -> None:
+    """DIR, and the flags that `directory.opened` reads."""
+    _add(parser, _LOADING)
+
+
+def add_store_options(parser: argparse.ArgumentParser) -> None:
+    """DIR, and the flags that `stored.stored` reads."""
+    _add(parser, _STORED)
+
+
+def add_run_options(parser: argparse.ArgumentParser) -> None:
+    """--user, and the limits that `driver.flagged_limits` reads."""
+    _add(parser, [_USER, *_LIMITS])
+
+
+def _add(parser: argparse.ArgumentParser, flags: list[tuple[str, dict[str, Any]]]) -> None:
+    for flag, options in flags:
+        parser.add_argument(flag, **options)
+
+
 _COMMANDS = {
     "init": (
         "scaffold:init",
@@ -126,13 +174,15 @@ _COMMANDS = {
         "go on with a run that paused or stopped",
         [
             *_RUNNING,
-            _flag("run_id", "the run, or the start of its id", "RUN", nargs="?"),
+            _flag("run_id", "the run, or the start of its id", "RUN"),
             _many("--approve", "let this pending call run", "ID"),
             _many("--deny", "refuse this pending call", "ID"),
             _many("--retry", "run again a call that may have run already", "ID"),
             _flag("--reason", "what the model is told of the denials", "TEXT", default=""),
         ],
     ),
+    "batch": ("batch:batch", "answer each line of a file", None),
+    "eval": ("evaluate:evaluate", "try the agent on the cases in its evals/", None),
     "runs": (
         "reports:runs",
         "list stored runs, or show one with its trace",
@@ -146,7 +196,7 @@ _COMMANDS = {
             _flag("--all", "those of every agent that shares the store"),
             _flag("--session", "only this conversation's", "ID"),
             _flag("--status", f"only those that are {', '.join(STATUSES)}", "STATUS", choices=STATUSES),
-            _flag("--limit", "how many to list (default: 20)", "N", type=_count, default=20),
+            _flag("--limit", "how many to list (default: 20)", "N", type=whole_number, default=20),
         ],
     ),
     "schedules": (
@@ -166,7 +216,7 @@ _COMMANDS = {
         "sign in to an MCP server that uses OAuth",
         [
             _DIRECTORY,
-            _flag("server", "its name under 'mcp' in agent.yaml", "SERVER", nargs="?"),
+            _flag("server", "its name under 'mcp' in agent.yaml", "SERVER"),
             _ENV,
             _flag("--forget", "delete its saved tokens instead"),
         ],
@@ -180,6 +230,7 @@ _COMMANDS = {
             _JSON,
         ],
     ),
+    "build": ("build:build", "package the agent for deployment", None),
     "vendor": (
         "vendor:vendor",
         "copy this library into your project",
@@ -200,17 +251,16 @@ def parse(argv: Sequence[str], warn: Callable[[str], None]) -> argparse.Namespac
     )
     top.add_argument("--version", action="version", version=__version__)
     commands = top.add_subparsers(title="commands", metavar="COMMAND")
-    for name, (action, summary, flags) in _COMMANDS.items():
-        parser = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
-        parser.set_defaults(action=action, command=name)
-        for flag, options in flags:
-            parser.add_argument(flag, **options)
-        parser.add_argument("-v", "--verbose", action="store_true", help="show logs and each run's spans")
+    parsers = {
+        name: commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        for name, (_, summary, _) in _COMMANDS.items()
+    }
     words = list(argv)
     name = next((word for word in words if not word.startswith("-")), "")
     if name in _COMMANDS:
         words.remove(name)
-        return _parse_command(commands.choices[name], words, warn)
+        _declare(name, parsers[name])
+        return _parse_command(parsers[name], words, warn)
     if name:
         from ..core.spelling import suggest
 
@@ -220,11 +270,19 @@ def parse(argv: Sequence[str], warn: Callable[[str], None]) -> argparse.Namespac
     raise UsageError("give one of these commands")
 
 
-def _parse_command(
-    parser: argparse.ArgumentParser, words: list[str], warn: Callable[[str], None]
-) -> argparse.Namespace:
+def _declare(name: str, parser: _Parser) -> None:
+    action, _, flags = _COMMANDS[name]
+    parser.set_defaults(action=action, command=name)
+    if flags is None:
+        import_module(f".{action.partition(':')[0]}", __package__).add_arguments(parser)
+    else:
+        _add(parser, flags)
+    parser.add_argument("-v", "--verbose", action="store_true", help="show logs and each run's spans")
+
+
+def _parse_command(parser: _Parser, words: list[str], warn: Callable[[str], None]) -> argparse.Namespace:
     """By the command's own parser, since only then may a flag stand between the directory and the prompt."""
-    if _DIRECTORY not in _COMMANDS[parser.get_default("command")][2]:
+    if parser.places is None:
         return parser.parse_intermixed_args(words)
     # What follows -- is kept from argparse, whose releases differ on it when flags and words are mixed.
     end = words.index("--") if "--" in words else len(words)
@@ -235,10 +293,9 @@ def _parse_command(
     prompt = vars(args).get("prompt") or []
     if prompt and not any(words[at : at + len(prompt)] == prompt for at in range(end)):
         warn("a flag in the midst of the prompt was taken as a flag; put the prompt in quotes to send it")
-    given = [args.directory, *prompt, vars(args).get("run_id"), vars(args).get("server")]
     rest = words[end + 1 :]
     if prompt and rest and not any(word.startswith("-") for word in rest):  # it shields nothing: it is a dash
         rest = words[end:]
-    if problem := assign(args, [word for word in [*given, *rest] if word is not None]):
+    if problem := assign(args, parser.places, rest):
         parser.error(problem)
     return args

@@ -32,11 +32,7 @@ class Driver:
         self._agent, self._args, self._terminal = agent, args, terminal
         self._approver = Approver(terminal, in_chat=in_chat)
         self._user_id = user_id
-        try:
-            limits = Limits(args.max_turns, args.max_total_tokens, args.max_usd, args.timeout_s)
-        except ConfigError as error:
-            raise UsageError(re.sub(r"^\w+", lambda name: _flag(name[0]), str(error))) from None
-        self._options: dict[str, Any] = {"user_id": user_id, "limits": limits, "nested": True}
+        self._options: dict[str, Any] = {"user_id": user_id, "limits": flagged_limits(args), "nested": True}
 
     def send(self, parts: list[Part], session_id: str | None) -> int:
         """Start a run."""
@@ -101,6 +97,14 @@ class Driver:
                 limit = error.limit if isinstance(error, LimitExceeded) else None
                 more = [_flag(limit), "MORE"] if limit and limit in self._args else []
                 self._terminal.suggest_next(command(self._args, "resume", result.run_id, *more))
+
+
+def flagged_limits(args: Namespace) -> Limits:
+    """What --max-usd and the like ask for."""
+    try:
+        return Limits(args.max_turns, args.max_total_tokens, args.max_usd, args.timeout_s)
+    except ConfigError as error:
+        raise UsageError(re.sub(r"^\w+", lambda name: _flag(name[0]), str(error))) from None
 
 
 def _flag(keyword: str) -> str:

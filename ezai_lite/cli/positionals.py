@@ -5,39 +5,59 @@ from __future__ import annotations
 import os
 import re
 from argparse import Namespace
+from typing import NamedTuple
 
 from ..core.spelling import did_you_mean
 from ..loader.folder import is_agent
 
 
-def assign(args: Namespace, words: list[str]) -> str:
-    """Give `words` their places in `args`. Returns what is wrong with them, if anything is."""
-    places = [name for name in ("prompt", "run_id", "server") if name in args]
+class Place(NamedTuple):
+    """A positional that follows DIR."""
+
+    name: str
+    label: str
+    is_required: bool
+    takes_many: bool
+
+
+def assign(args: Namespace, places: list[Place], more: list[str]) -> str:
+    """Put the words that argparse collected, and `more`, in their places. Returns what is wrong, or ""."""
+    words = [args.directory]
+    for place in places:
+        value = getattr(args, place.name)
+        words += (value or []) if place.takes_many else [value]
+    words = [word for word in [*words, *more] if word is not None]
     if _omits_directory(words, places, args.command):
         words = [".", *words]
     if not words:
         return "the following arguments are required: DIR (the current directory is not an agent's)"
     args.directory, *rest = words
-    if places == ["prompt"]:
-        args.prompt = rest
-    elif len(rest) > len(places):
-        return f"unrecognized arguments: {' '.join(rest[len(places) :])}"
-    elif rest:
-        setattr(args, places[0], rest[0])
-    elif places and args.command != "runs":
-        return f"the following arguments are required: {places[0].removesuffix('_id').upper()}"
-    return ""
+    for place in places:
+        if place.is_required and not rest:
+            return f"the following arguments are required: {place.label}"
+        if place.takes_many:
+            setattr(args, place.name, rest)
+            rest = []
+        elif rest:
+            setattr(args, place.name, rest.pop(0))
+    return f"unrecognized arguments: {' '.join(rest)}" if rest else ""
 
 
-def _omits_directory(words: list[str], places: list[str], command: str) -> bool:
+def _omits_directory(words: list[str], places: list[Place], command: str) -> bool:
     if command == "init":
         return not words
     if not is_agent("."):
         return False
-    if places == ["prompt"]:
+    if command == "run":
         words = [word for word in words if word != "-"]
+    if not words:
+        return True
     # With two words, the first may be a directory's name mistyped, and the run would go to the wrong agent.
-    return not words or (len(words) == 1 and bool(places) and not _may_be_directory(words[0]))
+    if len(words) > 1 or not places:
+        return False
+    if command != "run" and os.path.isfile(words[0]):  # as in `ezai batch tickets.txt`
+        return os.path.basename(words[0]) not in ("agent.yaml", "agent.yml")
+    return not _may_be_directory(words[0])
 
 
 def _may_be_directory(word: str) -> bool:
