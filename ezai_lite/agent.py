@@ -85,6 +85,49 @@ class Agent(AgentDefinition[Output]):
         options = Options(deps, limits, budgets, hooks, cancel, streaming=True, nested=nested)
         return self._start(input, run_id, history, if_busy, Caller(session_id, user_id, trigger), options)
 
+    def map(
+        self,
+        inputs: Iterable[Content],
+        *,
+        concurrency: int = 8,
+        batch_id: str | None = None,
+        progress: bool | None = None,
+        user_id: str | None = None,
+        trigger: str = "user",
+        history: Sequence[Message] | None = None,
+        deps: Any = None,
+        limits: Limits | None = None,
+        budgets: Iterable[Budget] = (),
+        hooks: Iterable[Hook] = (),
+        cancel: Flag | None = None,
+    ) -> Generator[Result[Output], None, None]:
+        """Run each input, `concurrency` at a time, and yield the Results in order. A failed one has `error`.
+
+        Once a shared budget is spent or the key is refused, it yields what is under way and raises. With a
+        store and a `batch_id`, running it again pays only for the inputs that are not done. `progress` shows
+        a line on standard error; by default, only if that is a terminal.
+        """
+        from .runtime.batch import map_inputs
+
+        caller, options = Caller(None, user_id, trigger), Options(deps, limits, budgets, hooks, cancel)
+        history = None if history is None else many("history", history)
+
+        def run(input: Content, run_id: str, stop: Flag) -> Result[Output]:
+            return self.run(
+                input,
+                user_id=user_id,
+                run_id=run_id,
+                trigger=trigger,
+                history=history,
+                deps=deps,
+                limits=limits,
+                budgets=options.budgets,
+                hooks=options.hooks,
+                cancel=stop,
+            )
+
+        return map_inputs(self, run, inputs, caller, options, batch_id, concurrency, progress)
+
     def resume(
         self,
         run: str | Result,
