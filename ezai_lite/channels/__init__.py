@@ -6,6 +6,7 @@ from ..core.exports import lazy_exports
 
 if TYPE_CHECKING:
     from .channel import Channel, serve
+    from .exchange import Rejected, Request, Response
     from .http import HttpChannel
     from .mcp import serve_stdio
     from .serverless import lambda_handler
@@ -15,6 +16,7 @@ else:
         __name__,
         {
             ".channel": "Channel serve",
+            ".exchange": "Rejected Request Response",
             ".http": "HttpChannel",
             ".mcp": "serve_stdio",
             ".serverless": "lambda_handler",
@@ -22,4 +24,14 @@ else:
         },
     )
 
-__all__ = ["Channel", "HttpChannel", "lambda_handler", "serve", "serve_stdio", "wsgi_app"]
+__all__ = [
+    "Channel",
+    "HttpChannel",
+    "Rejected",
+    "Request",
+    "Response",
+    "lambda_handler",
+    "serve",
+    "serve_stdio",
+    "wsgi_app",
+]

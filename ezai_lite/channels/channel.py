@@ -6,20 +6,27 @@ import contextvars
 import signal
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, Protocol
 
 from ..core.errors import ConfigError, EzaiError
+from ..core.log import log
 
 if TYPE_CHECKING:
     from ..agent import Agent
+    from .exchange import Handler
 
 _POLL_S = 0.05  # an endless wait cannot be interrupted on Windows
 
 
 class Channel(Protocol):
-    """Anything that starts runs."""
+    """Anything that starts runs.
+
+    One that takes webhooks may also have `http_routes(agent)`, which maps paths to functions of a `Request`.
+    `serve` mounts those on the HTTP channel's port, where they pass no guard and check their own signature.
+    """
 
     @property
     def name(self) -> str: ...
@@ -33,6 +40,42 @@ def serve(agent: Agent, channels: Iterable[Channel], stop: threading.Event | Non
 
     Then wait for the channels to finish; a second signal raises `KeyboardInterrupt` instead.
     """
+    listed = _checked(channels)
+    routes = routes_of(agent, listed)
+    if routes:
+        from .http import HttpChannel
+
+        if not any(isinstance(each, HttpChannel) for each in listed):
+            log.warning("nothing here listens at %s; serve an HttpChannel too", ", ".join(routes))
+        for position, each in enumerate(listed):
+            if isinstance(each, HttpChannel):
+                listed[position] = _Sharing(each.name, partial(each.serve, routes=routes))
+    run_channels(agent, listed, stop)
+
+
+def routes_of(agent: Agent, channels: Iterable[Channel]) -> dict[str, Handler]:
+    """The routes that these channels want on the HTTP channel's port."""
+    tables = [each.http_routes(agent) for each in channels if hasattr(each, "http_routes")]
+    if not tables:
+        return {}
+    from .policy import checked_routes
+
+    return checked_routes(*tables)
+
+
+class _Sharing:
+    """An HTTP channel together with the routes of others."""
+
+    def __init__(self, name: str, serve: Callable[[Agent, threading.Event], None]) -> None:
+        self.name = name
+        self._serve = serve
+
+    def serve(self, agent: Agent, stop: threading.Event) -> None:
+        self._serve(agent, stop)
+
+
+def run_channels(agent: Agent, channels: Iterable[Channel], stop: threading.Event | None = None) -> None:
+    """`serve`, for a caller that has mounted the channels' routes itself."""
     stop = stop or threading.Event()
     failures: list[tuple[Channel, BaseException]] = []
 

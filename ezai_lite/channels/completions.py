@@ -74,9 +74,9 @@ def _screened(agent: Agent, part: str | File, user_id: str | None) -> str | File
 class Completions(Replies):
     """The replies to one request under `/v1`."""
 
-    def __init__(self, agent: Agent) -> None:
+    def __init__(self, agent: Agent, stream_options: Json | None = None) -> None:
         super().__init__(details=False, durable=agent.store is not None)
-        self.with_usage = False
+        self._with_usage = bool(field(stream_options or {}, "include_usage", bool))
         self._head = {
             "id": f"chatcmpl-{os.urandom(12).hex()}",
             "created": int(time.time()),
@@ -101,7 +101,12 @@ class Completions(Replies):
     def failed(self, failure: Failure, result: Result | None) -> Json:
         kind = "server_error" if failure.status >= 500 else "invalid_request_error"
         error = {"message": failure.message, "type": kind, "param": None, "code": None}
-        return {"error": error, **(_run(result) if result else {})}
+        if failure.status == 429:
+            error.update(type="insufficient_quota", code="insufficient_quota")
+        reply = {"error": error, **(_run(result) if result else {})}
+        if failure.retry_after_s is not None:
+            reply["retry_after_s"] = failure.retry_after_s
+        return reply
 
     def event(self, event: Event) -> Iterator[bytes]:
         if event.kind == "run_start":
@@ -119,7 +124,7 @@ class Completions(Replies):
         if result.status != "done" or not self._live:
             yield self._chunk({"content": self._gap + self._text(result)})
         yield self._chunk({}, _finish(result), **_run(result))
-        if self.with_usage:
+        if self._with_usage:
             yield self._chunk({}, choices=[], usage=_usage(result))
         yield b"data: [DONE]\n\n"
 
@@ -133,6 +138,11 @@ class Completions(Replies):
             return result.text
         names = ", ".join(item.name for item in result.pending)
         state = f"waits for a decision on {names}" if names else "stopped before its end"
+        if names and all(item.reason == "question" for item in result.pending):
+            # Such a client keeps the conversation, so the user's next message is the answer.
+            return "\n\n".join(item.note for item in result.pending)
+        if names and all(item.reason == "waiting" for item in result.pending):
+            return f"[This run waits for the result of {names}; GET /runs/{result.run_id} shows how it ends.]"
         way = f"POST /runs/{result.run_id}/resume goes on with it" if self.durable else "it cannot be resumed"
         return f"[This run {state}; {way}.]"
 

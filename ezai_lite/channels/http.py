@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import ConfigError
 from ..core.log import log
-from .policy import MAX_BODY_BYTES, MAX_RUNS, Policy, is_loopback, whole_number
+from .exchange import MAX_BODY_BYTES, Handler
+from .policy import MAX_RUNS, Policy, is_loopback, whole_number
 from .routes import Api
 from .server import Server
 
 if TYPE_CHECKING:
     from ..agent import Agent
+    from ..journal.result import Result
 
 
 class HttpChannel:
@@ -55,8 +57,14 @@ class HttpChannel:
         """A copy with some options changed."""
         return type(self)(**{"host": self.host, "port": self.port, **self._options, **changes})
 
-    def serve(self, agent: Agent, stop: threading.Event) -> None:
-        server = Server(self.host, self.port, Api(agent, self.policy).respond)
+    @property
+    def deps_for(self) -> Callable[[Result], Any] | None:
+        """This channel's `deps` function in the form that `agent.recover` takes, or `None` if it has none."""
+        return self.policy.deps_for
+
+    def serve(self, agent: Agent, stop: threading.Event, routes: Mapping[str, Handler] | None = None) -> None:
+        """Listen until `stop` is set. `routes` are those of other channels that share the port."""
+        server = Server(self.host, self.port, Api(agent, self.policy, mounted=routes).respond)
         with server.running():
             self.url = server.url
             log.info("serving %s at %s", agent.name, self.url)

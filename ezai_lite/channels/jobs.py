@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ..core.content import File
@@ -16,7 +17,10 @@ if TYPE_CHECKING:
 
 DECISIONS = ("approve", "deny", "retry")
 
-_FIELDS = {"input": ("input", "session_id", "run_id", "stream"), "run_id": ("run_id", *DECISIONS, "stream")}
+_FIELDS = {
+    "input": ("input", "session_id", "run_id", "if_busy", "stream", "background"),
+    "run_id": ("run_id", *DECISIONS, "answers", "stream", "background"),
+}
 
 
 class Job(NamedTuple):
@@ -25,38 +29,73 @@ class Job(NamedTuple):
     subject: Any
     keywords: dict[str, Any]
     resumes: bool = False
+    background: bool = False  # whether it goes on when its client leaves
 
     def start(self, agent: Agent, *, stream: bool = False, **controls: Any) -> Any:
         doors: Any = (agent.resume, agent.resume_stream) if self.resumes else (agent.run, agent.stream)
         return doors[stream](self.subject, **self.keywords, **controls)
 
 
-def read_job(agent: Agent, body: Json, user_id: str | None) -> Job:
+def read_job(agent: Agent, body: Json, user_id: str | None, *, changed_arguments: bool = False) -> Job:
     """`input` starts a run; `run_id` without it resumes one."""
     body = {name: value for name, value in body.items() if value is not None}
     shape = next((name for name in _FIELDS if name in body), None)
     if shape is None:
         raise Rejected(400, '\'input\' is missing; send a body such as {"input": "Hello"}')
-    if unknown := body.keys() - _FIELDS[shape]:
-        raise Rejected(400, f"there is no field {min(unknown)!r:.80} here; use {', '.join(_FIELDS[shape])}")
-    run_id = field(body, "run_id", str)
+    check_fields(body, _FIELDS[shape])
+    run_id, background = field(body, "run_id", str), bool(field(body, "background", bool))
     if shape == "run_id":
-        find_run(agent, run_id, user_id)
-        return Job(run_id, {"user_id": user_id, **read_decisions(body)}, resumes=True)
-    for name in sorted(body.keys() & {"session_id", "run_id"}):
-        store_of(agent, 400, f"it cannot honour {name}")
+        result = find_run(agent, run_id, user_id)
+        keywords = {"user_id": user_id, "by": user_id, **read_decisions(body, changed_arguments)}
+        if answers := field(body, "answers", dict):
+            keywords["results"] = _checked_answers(answers, result)
+        return Job(run_id, keywords, resumes=True, background=background)
+    for name in ("run_id", "session_id", "background"):
+        if body.get(name, False) is not False:
+            store_of(agent, 400, f"it cannot honour {name}")
     if run_id is not None and not re.fullmatch(r"[\w-]+", run_id, re.ASCII):  # schedules' ids have colons
         raise Rejected(400, "a new 'run_id' holds only letters, digits, _ and -; a UUID does well")
-    parts = read_parts(field(body, "input", str, list))
-    return Job(parts, {"user_id": user_id, "session_id": field(body, "session_id", str), "run_id": run_id})
+    keywords = {"user_id": user_id, "session_id": field(body, "session_id", str), "run_id": run_id}
+    if "if_busy" in body:
+        keywords["if_busy"] = field(body, "if_busy", str)
+    return Job(read_parts(field(body, "input", str, list)), keywords, background=background)
 
 
-def read_decisions(body: Json) -> Json:
-    decisions = {name: field(body, name, list) for name in ("approve", "retry")}
-    decisions["deny"] = deny = field(body, "deny", list, dict)
+def check_fields(body: Json, known: Sequence[str]) -> None:
+    if unknown := body.keys() - set(known):
+        remedy = f"use {', '.join(known)}" if known else "send no body"
+        raise Rejected(400, f"there is no field {min(unknown)!r:.80} here; {remedy}")
+
+
+def read_decisions(body: Json, changed_arguments: bool = False) -> Json:
+    approve = body.get("approve")
+    if isinstance(approve, dict) and approve and all(isinstance(args, dict) for args in approve.values()):
+        if not changed_arguments:
+            raise Rejected(403, "this server takes no changed arguments; 'approve' lists ids from 'pending'")
+    else:
+        approve = field(body, "approve", list)
+    deny = field(body, "deny", list, dict)
     if isinstance(deny, dict) and not all(isinstance(reason, str) for reason in deny.values()):
         raise Rejected(400, "'deny' lists ids from 'pending', or maps them to reasons, which are text")
+    decisions = {"approve": approve, "deny": deny, "retry": field(body, "retry", list)}
     return {name: ids for name, ids in decisions.items() if ids}
+
+
+def _checked_answers(answers: Json, result: Result) -> Json:
+    """To the engine an answer is a call's result. A client may write no other: "paid" would be believed."""
+    reasons = {item.id: item.reason for item in result.pending}
+    verdicts = {decision.id: decision.verdict for decision in result.decisions}
+    for id, answer in answers.items():
+        if not isinstance(answer, str) or not answer.strip():
+            raise Rejected(400, "'answers' maps ids from 'pending' to text, which is not empty")
+        if reasons.get(id) == "question" or verdicts.get(id) == "results":  # a repeat changes nothing
+            continue
+        if id in reasons:
+            raise Rejected(403, f"{id!r} is no question, and a client may supply no other result")
+        if id in verdicts or result.status == "running" or result.stop_reason in ("cancelled", "superseded"):
+            raise Rejected(409, f"the run does not wait for an answer to {id!r:.80}")
+        raise Rejected(400, f"{id!r:.80} is not pending")
+    return answers
 
 
 def read_parts(content: str | list[Any]) -> list[str | File]:

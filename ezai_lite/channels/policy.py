@@ -7,20 +7,22 @@ from __future__ import annotations
 
 import hmac
 import ipaddress
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
 from ..core.errors import ConfigError
 from ..core.ids import to_id
 from ..core.log import log
-from .exchange import Environ, Rejected, Request
+from ..journal.result import Result
+from .exchange import MAX_BODY_BYTES, Environ, Handler, Rejected, Request
 
-MAX_BODY_BYTES = 10_000_000
 MAX_RUNS = 128
+HEARTBEAT_S = 15  # proxies commonly drop a connection after 30 or 60 s of silence
 
 Authenticate = Callable[[Environ], object]
 
+_OUR_PATHS = ("", "about", "callbacks", "chat", "health", "runs", "v1")
 _CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
 
@@ -39,19 +41,31 @@ class Policy:
         details: bool = False,
         page: bool = False,
         deps: Callable[[Environ], Any] | None = None,
+        deliveries: bool = False,
+        changed_arguments: bool = False,
+        heartbeat_s: float = HEARTBEAT_S,
+        routes: Mapping[str, Handler] | None = None,
         **unknown: Any,
     ) -> None:
         if unknown:
             raise ConfigError(
                 f"there is no option {min(unknown)!r}; there are token, authenticate, allowed_hosts, "
-                "max_body_bytes, max_runs, approvals, details, page and deps"
+                "max_body_bytes, max_runs, approvals, changed_arguments, deliveries, details, page, deps, "
+                "heartbeat_s and routes"
             )
         for name, function in (("authenticate", authenticate), ("deps", deps)):
             if function is not None and not callable(function):
                 raise ConfigError(f"{name} takes a function of the request, not {type(function).__name__}")
-        for name, flag in (("approvals", approvals), ("details", details), ("page", page)):
+        flags = {"approvals": approvals, "changed_arguments": changed_arguments, "deliveries": deliveries}
+        for name, flag in {**flags, "details": details, "page": page}.items():
             if not isinstance(flag, bool):
                 raise ConfigError(f"{name} is true or false, not {flag!r:.80}")
+        if (
+            isinstance(heartbeat_s, bool)
+            or not isinstance(heartbeat_s, (int, float))
+            or not 0 < heartbeat_s <= 3600
+        ):
+            raise ConfigError(f"heartbeat_s is {heartbeat_s!r:.80}; give seconds, above 0 and up to 3600")
         self._token = None if token is None else _token(token)
         self._authenticate = authenticate
         self._hosts = _hosts(allowed_hosts)
@@ -62,6 +76,24 @@ class Policy:
         self.details = details or page
         self.page = page
         self.deps = deps
+        self.deliveries = deliveries
+        self.changed_arguments = changed_arguments
+        self.heartbeat_s = heartbeat_s
+        self.routes = checked_routes(routes)
+
+    def deps_of(self, request: Request) -> Any:
+        if self.deps is None:
+            return None
+        request.identify(request.user_id)  # an anonymous caller's environ has the key too
+        return self.deps(request.environ)
+
+    @property
+    def deps_for(self) -> Callable[[Result], Any] | None:
+        """`deps` for a run that goes on with no request from its user: the environ only says whose it is."""
+        deps = self.deps
+        if deps is None:
+            return None
+        return lambda result: deps({"ezai.user_id": result.user_id, "ezai.run": result})
 
     def admit(self, request: Request) -> None:
         """Set the request's `user_id`, or reject it."""
@@ -70,15 +102,10 @@ class Policy:
             self._check_local(environ)
         if self._token is None:
             self._check_origin(environ)  # `authenticate` may go by cookies, which any page can have sent
-        else:
-            scheme, _, given = environ.get("HTTP_AUTHORIZATION", "").strip().partition(" ")
-            is_right = hmac.compare_digest(given.strip().encode("utf-8", "replace"), self._token)
-            if not is_right or scheme.lower() != "bearer":
-                raise Rejected(
-                    401, "the token is missing or wrong; send Authorization: Bearer TOKEN", _CHALLENGE
-                )
+        elif not hmac.compare_digest(request.bearer.encode("utf-8", "replace"), self._token):
+            raise Rejected(401, "the token is missing or wrong; send Authorization: Bearer TOKEN", _CHALLENGE)
         if self._authenticate is not None:
-            request.user_id = _identify(self._authenticate, environ)
+            request.identify(_identify(self._authenticate, environ))
 
     def _check_local(self, environ: Environ) -> None:
         # A Unix socket has no address. A proxy has ours, and is wanted only if its name was allowed.
@@ -97,6 +124,22 @@ class Policy:
                 and _hostname(site) not in self._hosts
             ):
                 raise Rejected(403, f"pages from {origin!r:.80} may not call; set a token or allowed_hosts")
+
+
+def checked_routes(*tables: object) -> dict[str, Handler]:
+    """Several tables of mounted routes as one. None may take the place of another, or of ours."""
+    routes: dict[str, Handler] = {}
+    for table in tables:
+        if not isinstance(table, Mapping) and table is not None:
+            raise ConfigError(f"routes maps paths to functions, such as {{'/hook': hook}}, not {table!r:.80}")
+        for given, handler in (table or {}).items():
+            if not (isinstance(given, str) and given.startswith("/") and callable(handler)):
+                raise ConfigError(f"route {given!r:.80} needs a path that begins with /, and a function")
+            path = given.rstrip("/") or "/"
+            if path in routes or path.split("/")[1] in _OUR_PATHS:
+                raise ConfigError(f"the path {given!r} is taken; give the route another, such as /hooks/NAME")
+            routes[path] = handler
+    return routes
 
 
 def _identify(authenticate: Authenticate, environ: Environ) -> str:

@@ -1,11 +1,13 @@
 """Runs, events and errors as a client sees them.
 
 Without `details`, the only words of a model or a tool that leave are those that output guardrails cover,
-tools' names, and the arguments of calls that wait for a decision. Instructions never leave.
+tools' names, and the arguments and notes of calls that wait. Instructions never leave.
 """
 
 from __future__ import annotations
 
+import math
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -35,10 +37,11 @@ _EVENT_FIELDS = {
     "tool_done": ("name call_id duration_s", "output error"),
     "handoff": ("target", "mode"),
     "reasoning_delta": ("", "text"),
+    "llm_start": ("", "turn"),
     "llm_done": ("", "turn finish cost duration_s"),
-    "retry": ("", "attempt delay_s"),
+    "retry": ("", "attempt delay_s error"),
 }
-_PENDING_FIELDS = ("id", "name", "args", "reason", "agent", "call_id")
+_PENDING_FIELDS = ("id", "name", "args", "reason", "agent", "call_id", "note", "until")
 _NO_STORE = (
     "the agent has no store, so this run cannot be resumed over HTTP; give it one, such as SQLiteStore"
 )
@@ -47,6 +50,7 @@ _NO_STORE = (
 class Failure(NamedTuple):
     status: int
     message: str
+    retry_after_s: int | None = None
 
 
 def explain(error: BaseException, details: bool) -> Failure:
@@ -56,8 +60,10 @@ def explain(error: BaseException, details: bool) -> Failure:
         return Failure(error.status, str(error))
     if isinstance(error, errors.ConfigError) and result is None:  # refused before it became a run
         return Failure(400, str(error))
-    if isinstance(error, errors.GuardrailTripped) and result and result.started_at is None:
+    if isinstance(error, errors.GuardrailTripped) and (result is None or result.started_at is None):
         return Failure(422, str(error) or "a guardrail rejected the input")  # it can quote only the client
+    if isinstance(error, errors.LimitExceeded) and error.limit == "budget":
+        return _spent(error, details)
     if isinstance(error, errors.LimitExceeded):
         status, words = 504 if error.limit == "timeout_s" else 422, f"the run reached its limit {error.limit}"
     else:
@@ -67,6 +73,14 @@ def explain(error: BaseException, details: bool) -> Failure:
         subject = f"run {result.run_id}" if isinstance(result, Result) else "a request"
         log.error("%s failed: %s", subject, error, exc_info=None if is_ours else error)
     return Failure(status, str(error) if details and is_ours else words)
+
+
+def _spent(error: errors.LimitExceeded, details: bool) -> Failure:
+    """The amounts are the server's business."""
+    words = str(error) if details else f"the budget {error.budget!r} is spent"
+    if error.renews_at is None:
+        return Failure(429, words)
+    return Failure(429, words, max(1, math.ceil(error.renews_at - time.time())))
 
 
 def begun_run(error: BaseException) -> Result | None:
@@ -91,15 +105,22 @@ class Replies:
             reply["spans"] = [span._asdict() for span in result.spans]
             if result.error:
                 reply["reason"] = result.error
+            if result.status != "done" and result.text:
+                reply["partial"] = result.text
         return reply
 
     def failed(self, failure: Failure, result: Result | None) -> Json:
-        return {"error": failure.message, **(self.whole(result) if result else {})}
+        reply = {"error": failure.message, **(self.whole(result) if result else {})}
+        if failure.retry_after_s is not None:  # a stream that has begun can send no header
+            reply["retry_after_s"] = failure.retry_after_s
+        return reply
 
     def event(self, event: Event) -> Iterator[bytes]:
         plain, detailed = _EVENT_FIELDS.get(event.kind, ("", ""))
         if names := (f"{plain} {detailed}" if self.details else plain).split():
             fields = {name: getattr(event, name) for name in names}
+            if event.kind == "retry":
+                fields["error"] = str(event.error)
             yield frame({"kind": event.kind, "agent": event.agent, **fields}, event.kind)
 
     def end(self, result: Result, failure: Failure | None) -> Iterator[bytes]:
@@ -111,6 +132,7 @@ def summary(result: Result) -> Json:
     return {
         "output": to_json(result.output),
         "status": result.status,
+        "stop_reason": result.stop_reason,
         "run_id": result.run_id,
         "session_id": result.session_id,
         "agent": result.agent,
@@ -118,6 +140,8 @@ def summary(result: Result) -> Json:
         "started_at": result.started_at,
         "usage": {**result.usage._asdict(), "total": result.usage.total},
         "cost": result.cost,
+        "unconfirmed_cost": result.unconfirmed_cost,
+        "decisions": [decision._asdict() for decision in result.decisions],
         "pending": [{name: getattr(item, name) for name in _PENDING_FIELDS} for item in result.pending],
     }
 

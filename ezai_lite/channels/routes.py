@@ -1,22 +1,22 @@
-"""The routes of a served agent. `respond` never raises, and a run happens on the thread that calls it."""
+"""The routes of a served agent. `respond` never raises."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from functools import partial
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-from ..core.errors import ConfigError, EzaiError
-from ..core.events import Event
+from ..core.errors import ConfigError
+from ..core.log import log
 from ..journal.result import Result
+from . import callbacks
 from .completions import Completions, model_card, read_completion
-from .exchange import Json, Rejected, Request, Response, field
-from .jobs import DECISIONS, Job, find_run, read_job, store_of
-from .policy import Policy, whole_number
-from .replies import Replies, begun_run, explain, summary
+from .exchange import Handler, Json, Rejected, Request, Response, field
+from .jobs import DECISIONS, Job, check_fields, find_run, read_job, read_parts, store_of
+from .performing import Performer
+from .policy import Policy, checked_routes, whole_number
+from .replies import Replies, begun_run, summary
 
 if TYPE_CHECKING:
     from ..agent import Agent
@@ -28,13 +28,23 @@ Route = Callable[[Request, Any], Response]
 
 
 class Api:
-    def __init__(self, agent: Agent, policy: Policy) -> None:
+    """`routes` map further paths to a method and a handler, behind the policy. `mounted` ones are not."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        policy: Policy,
+        routes: Mapping[str, tuple[str, Callable[[Request], Response]]] | None = None,
+        *,
+        mounted: Mapping[str, Handler] | None = None,
+    ) -> None:
         if not hasattr(agent, "resume_stream"):
             raise ConfigError(f"only an Agent can be served, not a {type(agent).__name__}")
         self.agent = agent
         self.policy = policy
-        self._places = threading.Semaphore(policy.max_runs)
+        self._performer = Performer(agent, policy)
         self._replies = Replies(details=policy.details, durable=agent.store is not None)
+        self._mounted = checked_routes(policy.routes, mounted)
         self._routes: dict[str, tuple[str, Route]] = {
             "/chat": ("POST", self._chat),
             "/runs": ("GET", self._runs),
@@ -42,40 +52,70 @@ class Api:
             "/v1/models": ("GET", lambda *_: Response({"object": "list", "data": [model_card(agent)]})),
             f"/v1/models/{agent.name}": ("GET", lambda *_: Response(model_card(agent))),
         }
+        self._verbs: dict[str, Callable[..., Response]] = {
+            "resume": self._chat,
+            "answer": self._answer,
+            "cancel": self._cancel,
+            "steer": self._steer,
+        }
         if policy.page:
             self._routes["/about"] = ("GET", lambda *_: Response(self.about()))
+        for path, (method, handler) in (routes or {}).items():
+            self._routes[path] = (method, partial(_without_replies, handler))
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether no run is under way, not even one that has outlived its request."""
+        return not self._performer.runs
 
     def respond(self, request: Request) -> Response:
         replies = Completions(self.agent) if request.path.startswith("/v1/") else self._replies
+        request.limit_body(self.policy.max_body_bytes)
         try:
             if response := public_response(request, self.policy):
                 return response
+            if request.path in self._mounted:
+                return _as_response(self._mounted[request.path](request), request.path)
+            if self.policy.deliveries and f"{request.path}/".startswith(f"{callbacks.PATH}/"):
+                return self._deliver(request)
             self.policy.admit(request)
             method, route = self._route(request.path)
             if request.method != method:
                 hint = "; to approve or deny, POST to /runs/ID/resume" * request.path.startswith("/runs/")
-                raise Rejected(405, f"{request.path:.80} takes {method}{hint}", {"Allow": method})
+                raise Rejected(405, f"{_shown(request.path)} takes {method}{hint}", {"Allow": method})
             return route(request, replies)
         except Exception as error:
-            return self._failed(error, replies)
+            return self._failed(error, request, replies)
 
     def _route(self, path: str) -> tuple[str, Route]:
         if path in self._routes:
             return self._routes[path]
+        if path.startswith(callbacks.PATH):
+            raise Rejected(404, "this server takes no deliveries; its option `deliveries` turns them on")
         if not path.startswith("/runs/"):
-            raise Rejected(404, f"there is nothing at {path!r:.80}; try POST /chat or /v1/chat/completions")
-        run_id = path.removeprefix("/runs/")
-        if run_id.endswith("/resume"):
-            return "POST", partial(self._chat, run_id=run_id.removesuffix("/resume"))
-        return "GET", partial(self._read, run_id=run_id)
+            raise Rejected(
+                404, f"there is nothing at {_shown(path)!r}; try POST /chat or /v1/chat/completions"
+            )
+        rest = path.removeprefix("/runs/")
+        run_id, _, verb = rest.rpartition("/")
+        if run_id and verb in self._verbs:
+            return "POST", partial(self._verbs[verb], run_id=run_id)
+        return "GET", partial(self._read, run_id=rest)
 
-    def _failed(self, error: BaseException, replies: Replies) -> Response:
-        failure, result = explain(error, self.policy.details), begun_run(error)
-        if result is None:
-            headers = error.headers if isinstance(error, Rejected) else {}
-            return Response(replies.failed(failure, None), failure.status, headers)
-        # OpenAI's clients would send the request again, and so run its tools again.
-        return Response(replies.failed(failure, result), failure.status, {"X-Should-Retry": "false"})
+    def _failed(self, error: BaseException, request: Request, replies: Replies) -> Response:
+        failure, result = self._performer.explain(error, request), begun_run(error)
+        if request.path in self._mounted and not isinstance(error, Rejected):
+            # Its caller passed no guard of ours, and so is shown no run.
+            if failure.status < 500:  # the others are in the log already
+                log.warning("route %s: %s", request.path, error)
+            failure, result = failure._replace(message="the request failed; the server's log says why"), None
+        headers = dict(error.headers) if isinstance(error, Rejected) else {}
+        if result is not None or failure.status == 429:
+            # OpenAI's clients would send the request again: to run its tools again, or to be refused again.
+            headers["X-Should-Retry"] = "false"
+        if failure.retry_after_s is not None:
+            headers["Retry-After"] = str(failure.retry_after_s)
+        return Response(replies.failed(failure, result), failure.status, headers)
 
     def about(self) -> Json:
         agent = self.agent
@@ -85,6 +125,8 @@ class Api:
             "model": getattr(agent.model, "id", agent.model),
             "tools": [{"name": tool.name, "description": tool.description} for tool in agent.specs],
             "store": agent.store is not None,
+            "approvals": self.policy.approvals,
+            "changed_arguments": self.policy.changed_arguments,
         }
 
     def _read(self, request: Request, replies: Replies, run_id: str) -> Response:
@@ -105,75 +147,86 @@ class Api:
         return Response({"runs": [summary(result) for result in found]})
 
     def _chat(self, request: Request, replies: Replies, run_id: str | None = None) -> Response:
-        body = request.json(self.policy.max_body_bytes)
+        body = request.json()
         if run_id is not None:
             if "input" in body:
                 raise Rejected(400, "a resume takes no 'input'; send that to /chat")
             body["run_id"] = run_id
         if not self.policy.approvals and any(body.get(name) for name in DECISIONS):
             raise Rejected(403, "this server takes no decisions from its clients")
-        return self._perform(partial(read_job, self.agent), body, request, replies)
+        read = partial(read_job, self.agent, changed_arguments=self.policy.changed_arguments)
+        return self._perform(read, body, request, replies)
 
-    def _complete(self, request: Request, replies: Completions) -> Response:
-        body = request.json(self.policy.max_body_bytes)
-        replies.with_usage = bool(field(field(body, "stream_options", dict) or {}, "include_usage", bool))
+    def _answer(self, request: Request, replies: Replies, run_id: str) -> Response:
+        body = request.json()
+        check_fields(body, ("answers", "stream", "background"))
+        if not field(body, "answers", dict, required=True):
+            raise Rejected(400, "'answers' is empty; map a question's id from 'pending' to its answer")
+        return self._chat(request, replies, run_id)
+
+    def _cancel(self, request: Request, replies: Replies, run_id: str) -> Response:
+        check_fields(request.json(), ())
+        find_run(self.agent, run_id, request.user_id)
+        result = self.agent.cancel(run_id, user_id=request.user_id)
+        return Response(replies.whole(result), 202 if result.status == "running" else 200)
+
+    def _steer(self, request: Request, replies: Replies, run_id: str) -> Response:
+        body = request.json()
+        check_fields(body, ("input",))
+        parts = read_parts(field(body, "input", str, list, required=True))
+        result = find_run(self.agent, run_id, request.user_id)
+        self.agent.steer(run_id, parts, user_id=request.user_id, deps=self.policy.deps_of(request))
+        return Response(replies.whole(result), 202)
+
+    def _deliver(self, request: Request) -> Response:
+        if request.method != "POST":
+            raise Rejected(405, "a delivery takes POST", {"Allow": "POST"})
+        value = callbacks.read_value(request)  # first, so that a slow sender holds no place
+        with ExitStack() as held:
+            held.enter_context(self._performer.place())
+            return callbacks.deliver(self.agent, self.policy, request, value, held)
+
+    def _complete(self, request: Request, _: Replies) -> Response:
+        body = request.json()
+        replies = Completions(self.agent, field(body, "stream_options", dict))
         return self._perform(partial(read_completion, self.agent), body, request, replies)
 
     def _perform(
         self, read: Callable[[Json, str | None], Job], body: Json, request: Request, replies: Replies
     ) -> Response:
-        stream = bool(field(body, "stream", bool))
-        if not self._places.acquire(blocking=False):
-            busy = f"the server is at its limit of {self.policy.max_runs} runs at once (max_runs); try again"
-            raise Rejected(503, busy, {"Retry-After": "1"})
+        stream = field(body, "stream", bool)
         with ExitStack() as held:
-            held.callback(self._places.release)
+            held.enter_context(self._performer.place())
             job = read(body, request.user_id)
-            if not stream:
+            if request.behind_gateway:  # a serverless function is frozen once it has answered
+                job = job._replace(background=False)
+            if stream:
+                return self._performer.stream(job, request, replies, held)
+            if job.background:
+                result = self._performer.in_background(job, request, held)
+            else:
                 result = self.run(job, request)
-                return Response(replies.whole(result), 202 if result.status == "stopped" else 200)
-            events = held.enter_context(closing(self._start(job, request, stream=True)))
-            opening = _opening(events, request)
-            kept = held.pop_all()
-        response = Response(self._frames(chain(opening, events), kept, request, replies))
-        response.push(kept)
-        return response
+        return Response(replies.whole(result), 202 if result.status in ("stopped", "running") else 200)
 
     def run(self, job: Job, request: Request) -> Result:
         """Run to the end, or to where the next request is to take over."""
-        try:
-            result: Result = self._start(job, request, stream=False)
-        except EzaiError as error:
-            if error.result is None or not request.hands_over(error):
-                raise
-            return error.result
-        return result
-
-    def _start(self, job: Job, request: Request, *, stream: bool) -> Any:
-        deps = self.policy.deps(request.environ) if self.policy.deps else None
-        return job.start(self.agent, stream=stream, deps=deps, **request.controls)
-
-    def _frames(
-        self, events: Iterator[Event], held: ExitStack, request: Request, replies: Replies
-    ) -> Iterator[bytes]:
-        with held:  # released before the last frame, so that whoever reads it finds the place free
-            while (event := next(events)).kind != "run_done":
-                yield from replies.event(event)
-        failure = None
-        if event.error is not None and not request.hands_over(event.error):
-            failure = explain(event.error, self.policy.details)
-        yield from replies.end(event.result, failure)
+        return self._performer.run(job, request)
 
 
-def _opening(events: Iterator[Event], request: Request) -> list[Event]:
-    """The events up to the first step. An error that comes before it can still have its own status."""
-    seen = [next(events)]
-    while seen[-1].kind in ("run_start", "guardrail"):
-        seen.append(next(events))
-    last = seen[-1]
-    if last.kind == "run_done" and last.error is not None and not request.hands_over(last.error):
-        raise last.error
-    return seen
+def _without_replies(handler: Callable[[Request], Response], request: Request, _: Replies) -> Response:
+    return handler(request)
+
+
+def _as_response(answer: object, path: str) -> Response:
+    if isinstance(answer, dict):
+        return Response(answer)
+    if not isinstance(answer, Response):
+        raise TypeError(f"route {path} returned a {type(answer).__name__}; return a dict or a Response")
+    return answer
+
+
+def _shown(path: str) -> str:
+    return callbacks.hide_ids(path)[:80]
 
 
 def public_response(request: Request, policy: Policy) -> Response | None:

@@ -19,14 +19,16 @@ from urllib.parse import unquote
 
 from ..core.errors import ConfigError
 from ..core.log import log
-from .exchange import Environ, Request, Response
+from .activity import Activity
+from .callbacks import hide_ids
+from .exchange import ACTIVITY, Environ, Request, Response
 from .wsgi import SOCKET, answer
 
 MAX_CONNECTIONS = 1000
 IDLE_S = 75  # longer than the 60 s for which load balancers keep a connection
 DRAIN_S = 20
 
-_CANCEL_S = 5  # for cancelled runs to record that they stopped
+_STOP_S = 5  # for stopped runs to record that, and to tell their clients
 _LINGER_S = 2
 
 
@@ -43,7 +45,7 @@ class Server(socketserver.ThreadingTCPServer):
         self.stopping = False
         self._changed = threading.Condition()
         self._connections: set[socket.socket] = set()
-        self._requests = 0
+        self.activity = Activity()
         try:
             super().__init__((host, port), _Handler)
         except (OSError, TypeError, UnicodeError) as error:
@@ -53,7 +55,7 @@ class Server(socketserver.ThreadingTCPServer):
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """On leaving, requests get `DRAIN_S` to finish; then they are cut off, which cancels their runs."""
+        """On leaving, requests and runs get `DRAIN_S` to finish. Those left are stopped, for `recover`."""
         threading.Thread(target=self.serve_forever, args=(0.05,), name="ezai-http", daemon=True).start()
         try:
             yield
@@ -61,23 +63,12 @@ class Server(socketserver.ThreadingTCPServer):
             self.stopping = True
             self.shutdown()
             self.server_close()
+            self.activity.wind_down(DRAIN_S, _STOP_S)
             with self._changed:
-                self._changed.wait_for(lambda: not self._requests, DRAIN_S)
                 for connection in self._connections:
                     with suppress(OSError):
                         connection.shutdown(socket.SHUT_RDWR)
-                self._changed.wait_for(lambda: not self._connections, _CANCEL_S)
-
-    @contextmanager
-    def counting(self) -> Iterator[None]:
-        with self._changed:
-            self._requests += 1
-        try:
-            yield
-        finally:
-            with self._changed:
-                self._requests -= 1
-                self._changed.notify_all()
+                self._changed.wait_for(lambda: not self._connections, _LINGER_S)
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
         with self._changed:
@@ -108,7 +99,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _serve(self) -> None:
         environ, self._taken = self._environ(), 0
-        with self.server.counting(), answer(self.server.respond, environ) as response:
+        with self.server.activity.track(), answer(self.server.respond, environ) as response:
             unread = (
                 environ.get("CONTENT_LENGTH", "0") != str(self._taken) or "HTTP_TRANSFER_ENCODING" in environ
             )
@@ -126,6 +117,7 @@ class _Handler(BaseHTTPRequestHandler):
                 key = key if key in ("CONTENT_LENGTH", "CONTENT_TYPE") else "HTTP_" + key
                 environ[key] = f"{environ[key]},{value}" if key in environ else value.strip()
         environ.update(REQUEST_METHOD=self.command, PATH_INFO=unquote(path, "latin-1"), QUERY_STRING=query)
+        environ[ACTIVITY] = self.server.activity
         return {**environ, "REMOTE_ADDR": self.client_address[0], "wsgi.input": self, SOCKET: self.connection}
 
     def read(self, size: int) -> bytes:
@@ -153,7 +145,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def send_error(self, code: int, message: str | None = None, explain: str | None = None) -> None:
         self.close_connection = True
-        self._send(Response({"error": message or HTTPStatus(code).phrase}, code))
+        self._send(Response({"error": hide_ids(message or HTTPStatus(code).phrase)}, code))
 
     def _linger(self) -> None:
         """Closing on unread data resets the connection: a client still sending would miss its 413."""
@@ -167,4 +159,4 @@ class _Handler(BaseHTTPRequestHandler):
         return "ezai"
 
     def log_message(self, format: str, *args: Any) -> None:
-        log.debug("%s %r", self.client_address[0], format % args)
+        log.debug("%s %r", self.client_address[0], hide_ids(format % args))

@@ -31,7 +31,9 @@ def wsgi_app(
     """Serve `agent` at `/chat`, `/runs` and `/v1`; to this machine only, unless it has a guard.
 
     `token` is a bearer token. `authenticate(environ)` returns the caller's user id, or `None` to refuse.
-    Other options: `allowed_hosts`, `max_body_bytes`, `max_runs`, `approvals`, `details`, `page`, `deps`.
+    `routes` maps paths to functions of a `Request`, which pass neither guard and check their own signature.
+    Other options: `allowed_hosts`, `max_body_bytes`, `max_runs`, `approvals`, `changed_arguments`,
+    `deliveries`, `details`, `page`, `deps`, `heartbeat_s`.
     """
     api = Api(agent, Policy(token=token, authenticate=authenticate, **options))
 
@@ -56,7 +58,7 @@ def answer(respond: Callable[[Request], Response], environ: Environ) -> Response
     response = respond(request)
     response.callback(hangup.set)  # a tool that was abandoned must not look at a socket that has moved on
     if request.method == "HEAD":
-        response.chunks = []
+        response.drop_body()
     return response
 
 

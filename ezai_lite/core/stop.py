@@ -19,12 +19,13 @@ class Flag(Protocol):
 class Stop:
     """A deadline (a `time.monotonic()` value) and a cancel. It is a Flag too, so stops nest."""
 
-    __slots__ = ("_set", "cancel", "deadline")
+    __slots__ = ("_expired", "_set", "cancel", "deadline")
 
     def __init__(self, deadline: float | None = None, cancel: Flag | None = None) -> None:
         self.deadline = deadline
         self.cancel = cancel
         self._set = False
+        self._expired = False
 
     def within(self, timeout_s: float | None) -> Stop:
         """A Stop that fires with this one, after `timeout_s`, or when it is set itself."""
@@ -43,6 +44,16 @@ class Stop:
     def set(self) -> None:
         self._set = True
 
+    def expire(self) -> None:
+        """Fire now, as a deadline does. Nobody cancelled a run that stops so, and `recover` takes it up."""
+        self._expired = True
+        self._set = True
+
+    @property
+    def has_expired(self) -> bool:
+        """Whether `expire` was called on this Stop, or on one that it fires with."""
+        return self._expired or has_expired(self.cancel)
+
     def is_set(self) -> bool:
         return self._set or (self.cancel is not None and self.cancel.is_set())
 
@@ -59,6 +70,8 @@ class Stop:
         if self.remaining_s == 0:
             raise LimitExceeded("timeout_s ran out; resume the run to go on", limit="timeout_s")
         if self.is_set():
+            if self.has_expired:
+                raise LimitExceeded("the host's time ran out; resume the run to go on", limit="timeout_s")
             raise Cancelled("the run was cancelled")
 
     def sleep(self, seconds: float) -> None:
@@ -70,3 +83,8 @@ class Stop:
             if left <= 0:
                 return
             time.sleep(min(left, POLL_S))
+
+
+def has_expired(flag: Flag | None) -> bool:
+    """A Flag that stands for others may pass on their `has_expired`. A `threading.Event` has none."""
+    return getattr(flag, "has_expired", False) is True

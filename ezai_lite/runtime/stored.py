@@ -9,7 +9,7 @@ from ..core.completion import Request
 from ..core.errors import Cancelled, EzaiError, StoreError
 from ..core.log import log
 from ..core.messages import Message
-from ..core.stop import Flag, Stop
+from ..core.stop import Flag, Stop, has_expired
 from ..journal.state import RunState
 from ..providers.history import mend
 from ..store import impatient
@@ -37,6 +37,10 @@ class InboxWatch:
         self._is_cancelled = False
         self._seen = 0  # how many entries are known to hold no cancel
         self._looked_at = time.monotonic()
+
+    @property
+    def has_expired(self) -> bool:
+        return has_expired(self._cancel)
 
     def is_set(self) -> bool:
         if self._cancel is not None and self._cancel.is_set():

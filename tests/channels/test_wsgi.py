@@ -102,9 +102,10 @@ def test_mounted_in_flask_it_knows_the_sites_users_and_sees_a_client_leave():
 
 def test_a_stream_that_is_closed_unread_frees_its_place_and_stops_its_run():
     test = pytest.importorskip("werkzeug.test")
-    store = SQLiteStore(":memory:")
-    app = wsgi_app(scripted(store=store), max_runs=1)
+    store, stall = SQLiteStore(":memory:"), Stall()
+    app = wsgi_app(stall.agent(store=store), max_runs=1)
     for _ in range(2):
         environ = test.create_environ("/chat", method="POST", json={"input": "hi", "stream": True})
         app(environ, lambda *_: None).close()
+    stall.release.set()
     assert [run.status for run in store.runs()] == ["stopped", "stopped"]
