@@ -18,6 +18,35 @@ FLOORS = [
     "cli",
     "__init__ __main__",
 ]
+# An error's `.result` is set by whoever ends the run, since the error may be anybody's.
+MAY_ASSIGN = {"runtime/loop: heard.result", "schedules/scheduler: error.result"}
+# Other libraries' objects, whose fields happen to share a name with one of ours.
+MAY_ASSIGN |= {
+    "loader/code: sys.modules",
+    "testing/recording: response.raw",
+    "transport/client: request.headers",
+}
+MAY_ASSIGN |= {"cli/positionals: args.prompt"}
+# Each of these is to get a method of its owner.
+MAY_ASSIGN |= {
+    "channels/policy: request.user_id",
+    "channels/routes: replies.with_usage",
+    "channels/wsgi: response.chunks",
+    "providers/anthropic: draft.id",
+    "providers/base: error.args",
+    "providers/base: error.billed",
+    "providers/base: reply.source",
+    "providers/codec: spec.cache",
+    "providers/continuation: error.billed",
+    "providers/fallback: pair[0].max_retries",
+    "providers/ollama: error.args",
+    "providers/streaming: reply.ended",
+    "providers/streaming: reply.source",
+    "store/dynamodb_table: error.code",
+    "store/dynamodb_table: error.resent",
+    "transport/client: error.args",
+    "transport/client: stop.deadline",
+}
 FLOOR = {name: number for number, names in enumerate(FLOORS) for name in names.split()}
 MODULES = {path.relative_to(PACKAGE).with_suffix("").parts: path for path in PACKAGE.rglob("*.py")}
 TREES = {name: ast.parse(path.read_text(encoding="utf-8")) for name, path in MODULES.items()}
@@ -47,11 +76,75 @@ def test_no_floor_imports_from_above(typing):
     assert upward == []
 
 
-def test_no_import_cycle_between_modules_or_between_the_packages_of_a_floor():
-    modules = {module: set(needs(module)) for module in MODULES}
-    packages = {name: {n[0] for m in MODULES if m[0] == name for n in modules[m]} - {name} for name in FLOOR}
-    for graph in (modules, packages):
-        assert len(list(TopologicalSorter(graph).static_order())) == len(graph)
+def test_no_import_cycle_between_modules_even_for_types():
+    graph = {module: set(needs(module, typing=True)) for module in MODULES}
+    graph["core", "errors"].remove(("journal", "result"))  # the one exception: an error's `.result`
+    assert len(list(TopologicalSorter(graph).static_order())) == len(graph)
+
+
+def test_no_import_cycle_between_the_packages_of_a_floor():
+    graph = {name: {need[0] for m in MODULES if m[0] == name for need in needs(m)} - {name} for name in FLOOR}
+    assert len(list(TopologicalSorter(graph).static_order())) == len(graph)
+
+
+def own_fields(tree):
+    """The names that this module's classes declare, or set on `self`."""
+    fields = set()
+    for definition in (node for node in ast.walk(tree) if isinstance(node, ast.ClassDef)):
+        fields |= {line.target.id for line in definition.body if isinstance(line, ast.AnnAssign)}
+        fields |= {target.attr for target in assigned(definition) if ast.unparse(target.value) == "self"}
+    return fields
+
+
+def assigned(tree):
+    """Each `thing.field` that is set or deleted, as a whole or by an index."""
+    for node in ast.walk(tree):
+        if isinstance(getattr(node, "ctx", None), (ast.Store, ast.Del)):
+            while isinstance(node, ast.Subscript):
+                node = node.value
+            if isinstance(node, ast.Attribute):
+                yield node
+
+
+def trespasses(tree):
+    fields = own_fields(tree)
+    foreign = [
+        node for node in assigned(tree) if ast.unparse(node.value) != "self" and node.attr not in fields
+    ]
+    return sorted({ast.unparse(node) for node in foreign})
+
+
+def test_no_module_assigns_to_a_field_of_anothers_object():
+    ours = set().union(*map(own_fields, TREES.values()))
+    found = {
+        f"{'/'.join(module)}: {target}"
+        for module, tree in TREES.items()
+        for target in trespasses(tree)
+        if target.rpartition(".")[2] in ours  # and not a field of another library's, such as a ZipInfo
+    }
+    assert sorted(found - MAY_ASSIGN) == []
+
+
+def test_such_an_assignment_is_noticed():
+    source = "def step(run):\n    run.state.status = 'done'\n    run.limits['max_usd'] += 1"
+    assert trespasses(ast.parse(source)) == ["run.limits", "run.state.status"]
+
+
+def test_the_journal_is_asked_only_for_fields_that_its_records_have():
+    """mypy checks `record["field"]`, but passes any name in `record.get("field")` and `"field" in record`."""
+    known = own_fields(TREES["journal", "records"])
+    asked = set()
+    for module, tree in TREES.items():
+        for node in ast.walk(tree) if module[0] in ("journal", "runtime", "store") else ():
+            if isinstance(node, ast.Call) and getattr(node.func, "attr", "") == "get" and node.args:
+                asked.add((ast.unparse(node.func.value), node.args[0]))
+            elif isinstance(node, ast.Compare) and isinstance(node.ops[0], (ast.In, ast.NotIn)):
+                asked.add((ast.unparse(node.comparators[0]), node.left))
+    records = ("record", "start", "end", "decision", "earlier")
+    names = {
+        name.value for of, name in asked if of.split(".")[-1] in records and isinstance(name, ast.Constant)
+    }
+    assert len(names) > 10 and names <= known
 
 
 def test_the_package_never_finds_itself_by_name_or_by_path_and_has_no_asyncio():

@@ -36,6 +36,10 @@ class Stop:
     def until(self, deadline: float) -> Stop:
         return Stop(deadline if self.deadline is None else min(deadline, self.deadline), self)
 
+    def move_deadline(self, deadline: float | None) -> None:
+        """For work that is already watching this Stop, and so cannot be given a new one."""
+        self.deadline = deadline
+
     @property
     def can_fire(self) -> bool:
         """Whether there is a deadline or a cancel to watch for."""

@@ -103,8 +103,12 @@ class Client:
             raise ToolError(self.server.mask(words) or "the tool failed and gave no reason")
         return parts
 
+    def abandon(self) -> None:
+        """Make whoever waits for this server stop, without waiting for them."""
+        self.closed = True
+
     def close(self) -> None:
-        self.closed = True  # this also stops whoever holds the lock
+        self.abandon()  # or whoever holds the lock would keep it
         with self._lock:
             if self._link:
                 self._link.close()

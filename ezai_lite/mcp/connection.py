@@ -154,7 +154,7 @@ def _at_once(job: Callable[[Client], Any], clients: Sequence[Client]) -> dict[Cl
         except BaseException as error:
             errors.append(error)
             for each in clients:
-                each.closed = True
+                each.abandon()
 
     threads = []
     for client in clients[1:]:

@@ -28,6 +28,9 @@ class HttpLink:
         self._endpoint = Endpoint(server, credentials)
         self._session_id: str | None = None
 
+    def speak(self, version: str | None) -> None:
+        self.version = version
+
     def request(self, message: Json, headers: dict[str, str], stop: Stop) -> Json:
         if not self.alive:
             raise Expired("ended the session")
@@ -129,7 +132,7 @@ def _whole(blocks: Iterator[bytes]) -> Generator[Json, None, None]:
 
 def _linger(blocks: Iterator[bytes], stop: Stop) -> None:
     """Give a body a moment to end, so that its connection can be used again."""
-    stop.deadline = time.monotonic() + LINGER_S
+    stop.move_deadline(time.monotonic() + LINGER_S)
     with suppress(EzaiError):
         for _ in blocks:
             pass

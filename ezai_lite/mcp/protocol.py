@@ -61,6 +61,9 @@ class Link(Protocol):
     @property
     def alive(self) -> bool: ...
 
+    def speak(self, version: str | None) -> None:
+        """Use this revision of the protocol from now on."""
+
     def request(self, message: Json, headers: dict[str, str], stop: Stop) -> Json:
         """The reply to `message`. If `stop` comes first, the server is told to give up."""
 

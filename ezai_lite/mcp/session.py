@@ -91,7 +91,7 @@ class _NoAnswer(MCPError):
 
 def _discover(link: Link, pinned: str | None, stop: Stop) -> tuple[str | None, bool]:
     """The best revision that both sides know, or None if the server does not understand the question."""
-    link.version = pinned or MODERN[0]
+    link.speak(pinned or MODERN[0])
     for _ in range(2):
         try:
             result = ask(link, "server/discover", {}, stop)
@@ -104,9 +104,8 @@ def _discover(link: Link, pinned: str | None, stop: Stop) -> tuple[str | None, b
                 if error.status >= 500:
                     raise _NoAnswer from None
                 return None, False
-            link.version = _choose(
-                error.data.get("supported") if isinstance(error.data, dict) else [], pinned
-            )
+            supported = error.data.get("supported") if isinstance(error.data, dict) else []
+            link.speak(_choose(supported, pinned))
             if link.version in LEGACY:
                 return link.version, False
         except MCPError as error:
@@ -120,10 +119,10 @@ def _discover(link: Link, pinned: str | None, stop: Stop) -> tuple[str | None, b
 
 
 def _initialize(link: Link, pinned: str | None, version: str, stop: Stop) -> bool:
-    link.version = None
+    link.speak(None)
     params = {"protocolVersion": version, "capabilities": {}, "clientInfo": CLIENT}
     result = ask(link, "initialize", params, stop)
-    link.version = _choose([result.get("protocolVersion")], pinned)
+    link.speak(_choose([result.get("protocolVersion")], pinned))
     link.notify({"method": "notifications/initialized"}, stop)
     return _has_tools(result)
 

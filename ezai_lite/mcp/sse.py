@@ -50,6 +50,9 @@ class SseLink:
     def busy(self) -> bool:
         return bool(self._waiting)
 
+    def speak(self, version: str | None) -> None:
+        self.version = version
+
     def request(self, message: Json, headers: dict[str, str], stop: Stop) -> Json:
         if not self.alive:
             raise Expired("ended the session")

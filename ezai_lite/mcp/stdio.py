@@ -58,6 +58,9 @@ class StdioLink:
     def busy(self) -> bool:
         return bool(self._waiting)
 
+    def speak(self, version: str | None) -> None:
+        self.version = version
+
     def request(self, message: Json, headers: dict[str, str], stop: Stop) -> Json:
         line, key = encode(message), str(message["id"])  # some servers echo an id as text
         if not self.alive:

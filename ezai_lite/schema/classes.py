@@ -15,7 +15,16 @@ from .scope import Scope, annotations_of, form_of
 from .shape import Shape, Spot, copy_json, shorten, show
 
 if TYPE_CHECKING:
-    from .describe import Describer
+    from typing import Protocol
+
+    class Describer(Protocol):
+        """What describes the types that a class is made of."""
+
+        def shape(self, annotation: Any, scope: Scope) -> Shape: ...
+        def field(
+            self, name: str, annotation: Any, scope: Scope, note: str | None, default: Any = None
+        ) -> Shape: ...
+        def named(self, key: Any, title: str, build: Callable[[], Shape]) -> Shape: ...
 
 
 class _Field(NamedTuple):
