@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from .core.content import Content
 from .core.errors import ConfigError
-from .core.events import Event
+from .core.events import Event, EventOf
 from .core.ids import ANYONE, to_id
 from .core.messages import Message
 from .journal.result import Output, Result, budgets_of, state_of
@@ -80,7 +80,7 @@ class Agent(AgentDefinition[Output]):
         hooks: Iterable[Hook] = (),
         cancel: Flag | None = None,
         nested: bool = False,
-    ) -> Generator[Event[Output], None, None]:
+    ) -> Generator[EventOf[Output], None, None]:
         """`run`, as its events; `nested` adds the delegates'. Leaving the stream early cancels the run."""
         options = Options(deps, limits, budgets, hooks, cancel, streaming=True, nested=nested)
         return self._start(input, run_id, history, if_busy, Caller(session_id, user_id, trigger), options)
@@ -168,7 +168,7 @@ class Agent(AgentDefinition[Output]):
         hooks: Iterable[Hook] = (),
         cancel: Flag | None = None,
         nested: bool = False,
-    ) -> Generator[Event[Output], None, None]:
+    ) -> Generator[EventOf[Output], None, None]:
         """`resume`, as its events."""
         verdicts: dict[Verdict, Any] = {"approve": approve, "deny": deny, "retry": retry, "results": results}
         budgets = self._budgets_for(run, budgets)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar, Union
 
 if TYPE_CHECKING:
     from typing_extensions import TypeAlias, dataclass_transform  # checkers bring their own copy
@@ -50,9 +50,6 @@ class BaseEvent(_Fields):
         names = [name for name in vars(self) if not hasattr(BaseEvent, name)]
         own = "".join(f", {name}={getattr(self, name)!r:.80}" for name in names)
         return f"{type(self).__name__}(agent={self.agent!r}{own})"
-
-    def __class_getitem__(cls, output: Any) -> Any:
-        return cls
 
 
 class RunStart(BaseEvent):
@@ -169,7 +166,7 @@ class RunDone(BaseEvent, Generic[Output]):
 
 # A checker narrows by `kind` only in a union, and `isinstance` on Python 3.9 needs a class.
 if TYPE_CHECKING:
-    Event: TypeAlias = (
+    Progress: TypeAlias = (
         RunStart
         | LLMStart
         | TextDelta
@@ -181,7 +178,9 @@ if TYPE_CHECKING:
         | HandoffEvent
         | GuardrailEvent
         | RetryEvent
-        | RunDone[Output]
     )
+    Event: TypeAlias = Progress | RunDone
+    EventOf: TypeAlias = Progress | RunDone[Output]  # of an agent whose output's type is known
 else:
     Event = BaseEvent
+    EventOf = Union[BaseEvent, RunDone[Output]]

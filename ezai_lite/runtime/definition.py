@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 from ..context.builder import ContextBuilder
 from ..context.markdown import Instructions
@@ -23,9 +23,9 @@ from .limits import Limits
 from .teams import AgentTool, Handoff
 
 if TYPE_CHECKING:
-    from typing import Protocol
+    from typing import Protocol, TypedDict
 
-    from typing_extensions import Self
+    from typing_extensions import Self, Unpack
 
     from ..guardrails import Guardrail
     from ..models import Model
@@ -38,6 +38,30 @@ if TYPE_CHECKING:
     class Closeable(Protocol):
         def close(self) -> object: ...
 
+    class Keywords(TypedDict, total=False):
+        """All of an agent's keywords but `output_type`, for the two overloads."""
+
+        name: str
+        description: str
+        model: str | Model | None
+        provider: str | Provider | None
+        instructions: Instructions
+        tools: Iterable[Callable[..., Any] | Tool] | Registry
+        parallel_tools: bool
+        around_tool: AroundTool | None
+        max_result_chars: int
+        skills: Iterable[Skill | str | os.PathLike[str]]
+        handoffs: Iterable[AgentDefinition | Handoff]
+        guardrails: Iterable[Guardrail]
+        output_guardrails: Iterable[Guardrail]
+        settings: Settings | None
+        limits: Limits | None
+        budgets: Iterable[Budget]
+        context: ContextBuilder | None
+        store: Store | None
+        hooks: Iterable[Hook]
+        resources: Iterable[Closeable]
+
 
 T = TypeVar("T")
 Hook = Callable[[Event], object]
@@ -45,6 +69,12 @@ AroundTool = Callable[[ToolCall, RunContext, Callable[[], Any]], Any]
 
 
 class AgentDefinition(Generic[Output]):
+    # A class names the output's type. Anything else, such as a JSON Schema, leaves it as Any. mypy cannot
+    # tell the two apart in one signature.
+    @overload
+    def __init__(self, *, output_type: type[Output], **keywords: Unpack[Keywords]) -> None: ...
+    @overload
+    def __init__(self, *, output_type: object = None, **keywords: Unpack[Keywords]) -> None: ...
     def __init__(
         self,
         *,
@@ -61,7 +91,7 @@ class AgentDefinition(Generic[Output]):
         handoffs: Iterable[AgentDefinition | Handoff] = (),
         guardrails: Iterable[Guardrail] = (),
         output_guardrails: Iterable[Guardrail] = (),
-        output_type: type[Output] | object = None,
+        output_type: object = None,
         settings: Settings | None = None,
         limits: Limits | None = None,
         budgets: Iterable[Budget] = (),
