@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _MESSAGE_NOTE = "[A message was left out here, because the model's server refused it.]"
 _RESULT_NOTE = "[The call ran. Its result was left out, because the model's server refused it.]"
 _FAILURE_NOTE = "[The call ran and failed. Its error was left out, because the model's server refused it.]"
-_OLDER_NOTE = "[The start of this conversation was left out, because it no longer fits.]"
+_OLDER_NOTE = "[The start of this conversation was left out, because the model's server refused it.]"
 _MAX_LISTED_CALLS = 50
 _SHORT_ERROR_CHARS = 500
 
@@ -76,9 +76,7 @@ def _without_older(messages: list[Message], kept: int) -> list[Message]:
     return [note, *(message.replace(tokens=0) for message in messages[cut:])]
 
 
-def next_omission(
-    history: Sequence[Message], own: Sequence[Message], *, overflowed: bool
-) -> OmitRecord | None:
+def next_omission(history: Sequence[Message], own: Sequence[Message]) -> OmitRecord | None:
     """The least that is left to leave out of `history` after a refusal, or `None` if nothing would help."""
     candidates: list[OmitRecord] = [
         {"type": "omit", "what": "unanswered"},
@@ -87,10 +85,10 @@ def next_omission(
     for candidate in candidates:
         if without(history, [candidate]) != list(history):
             return candidate
-    # The first overflow is the caller's to hear of. Only if the next message overflows too, and is not the
-    # larger part itself, has the conversation outgrown the window.
+    # The first refusal is the caller's to hear of. Only if the next message is refused too, and is not the
+    # larger part itself, has the conversation outgrown the window or met a new rule about its content.
     was_refused = bool(history) and history[-1].text in (_MESSAGE_NOTE, _RESULT_NOTE, _FAILURE_NOTE)
-    if not (overflowed and was_refused and _size(own) < _size(history)):
+    if not (was_refused and _size(own) < _size(history)):
         return None
     for cut in range(max(2, len(history) // 2), len(history)):
         if history[cut].role != "tool":  # calls and their results go together

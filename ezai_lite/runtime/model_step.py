@@ -80,9 +80,8 @@ class ModelStep:
             return False
         from ..journal.omissions import next_omission
 
-        overflowed = isinstance(error, ContextOverflow) and not state.summary
-        omission = next_omission(state.history, state.own, overflowed=overflowed)
-        if omission is None:
+        omission = next_omission(state.history, state.own)
+        if omission is None or (omission["what"] == "older" and state.summary):  # which has replaced those
             return False
         log.warning(
             "the request was refused, so it is sent again without %s history: %s", omission["what"], error

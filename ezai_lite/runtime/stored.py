@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 
 from ..core.completion import Request
-from ..core.errors import Cancelled, EzaiError, StoreError
+from ..core.errors import Cancelled, StoreError
 from ..core.log import log
 from ..core.messages import Message
 from ..core.stop import Flag, Stop, has_expired
@@ -86,8 +86,12 @@ class InboxWatch:
         for call_key, result in results.items():
             try:
                 post_delivery(self._store, self._writer.state, call_key, result)
-            except EzaiError as error:
-                log.warning("the result of tool %r is only in the error's result: %s", result.name, error)
+            except Exception as error:  # the run is ending with an error already, and that one says more
+                log.warning(
+                    "the result of tool %r is only in the error's result (%s)",
+                    result.name,
+                    type(error).__name__,
+                )
 
 
 class StoredRun:

@@ -14,7 +14,6 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union, cast
 
 from ..core.errors import RunConflict
@@ -80,17 +79,19 @@ class Inbox:
                 raise RunConflict(f"run {self.run_id!r} has been erased")
             if not is_wanted(entries, state):
                 return False
-            marker = self._marker(len(entries), self.run_id)
-            with suppress(RunConflict):
-                self.store.append(self.log, len(entries), [json.dumps(entry)], [marker])
+            if self._append(len(entries), entry, [self._marker(len(entries), self.run_id)]):
                 return True
 
     def seal(self, position: int) -> bool:
         """Take no more entries, unless one has come in at `position`."""
-        seal: Seal = {"kind": "seal"}
+        return self._append(position, {"kind": "seal"}, [])
+
+    def _append(self, position: int, entry: Entry, puts: list[Put]) -> bool:
         try:
-            self.store.append(self.log, position, [json.dumps(seal)], [])
+            self.store.append(self.log, position, [json.dumps(entry)], puts)
         except RunConflict:
+            if self.store.size(self.log) == position:  # nobody came first, so trying again cannot help
+                raise
             return False
         return True
 

@@ -10,7 +10,7 @@ from types import CoroutineType, FunctionType, GeneratorType, MappingProxyType, 
 from typing import Any, Literal, NamedTuple, TypeVar, overload
 
 from ..core.completion import ToolSpec
-from ..core.errors import ConfigError
+from ..core.errors import ConfigError, is_host_timeout
 from ..core.log import log
 from ..core.run_context import RunContext
 from ..schema.docstring import parse_docstring
@@ -126,7 +126,9 @@ class Tool(ToolSpec):
             return True
         try:
             return bool(self.when(ctx))
-        except Exception:
+        except Exception as error:
+            if is_host_timeout(error):
+                raise
             log.exception("when of tool %r raised, so the tool is not offered", self.name)
             return False
 
@@ -140,7 +142,9 @@ class Tool(ToolSpec):
             return self.needs_approval
         try:
             return bool(self._predicate(bound, RunContext() if ctx is None else ctx))
-        except Exception:
+        except Exception as error:
+            if is_host_timeout(error):
+                raise
             log.exception("needs_approval of tool %r raised, so the call waits for approval", self.name)
             return True
 

@@ -102,7 +102,7 @@ def test_sigkill_at_200_random_instants_repeats_no_effect_and_loses_no_record(st
         assert (store.result(job).text, ledger.amounts()) == (ANSWER, AMOUNTS)
         if kills >= 200:
             break
-    if not store_url.startswith("postgresql"):
+    if "://" not in store_url:
         with closing(sqlite3.connect(store_url)) as database:
             assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
