@@ -48,9 +48,11 @@ class Rejected(StoreError):
     With `resent`, an earlier copy of the request got no answer, and may have been carried out.
     """
 
-    code = ""
-    reasons: tuple[str, ...] = ()
-    resent = False
+    def __init__(
+        self, message: str, code: str = "", reasons: tuple[str, ...] = (), resent: bool = False
+    ) -> None:
+        super().__init__(message)
+        self.code, self.reasons, self.resent = code, reasons, resent
 
 
 class Table:
@@ -172,9 +174,7 @@ class Table:
             return f"{code}: {message}"
         if code == "ResourceNotFoundException":
             message = "there is no such table in that region; make it with create_table()"
-        error = Rejected(f"{self!r} failed: {code}: {message}")
-        error.code, error.reasons, error.resent = code, reasons, resent
-        raise error
+        raise Rejected(f"{self!r} failed: {code}: {message}", code, reasons, resent)
 
     def _send(self, operation: str, request: Item, patience: Patience) -> tuple[int, Item]:
         session, settings = self._session()

@@ -39,6 +39,7 @@ class Mortal:
                 raise Died
 
 
+@pytest.mark.timeout(900)  # on DynamoDB it takes minutes
 @pytest.mark.parametrize("lands", [False, True])
 def test_a_team_cut_at_every_commit_gives_the_same_answer_and_repeats_no_effect(store, tmp_path, lands):
     for nth in itertools.count(1):

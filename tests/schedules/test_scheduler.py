@@ -75,7 +75,8 @@ class Running:
         for _ in range(3):  # a look that had begun, one at the new time, and the one after it
             assert self.looked.acquire(timeout=30)
         for thread in set(threading.enumerate()) - before if settle else ():
-            thread.join(30)
+            if thread.is_alive():  # a test server may be just about to start one
+                thread.join(30)
 
     def ticks(self):
         return [outcome.run_id[-5:] for _, outcome in self.outcomes.queue]

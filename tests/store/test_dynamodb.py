@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import pytest
 
-from ezai_lite import ConfigError, RunConflict, StoreError
+from ezai_lite import ConfigError, Limits, RunConflict, StoreError
 from ezai_lite.store.dynamodb import DynamoDBStore
 from ezai_lite.testing import call
 from tests.agents import add, scripted
@@ -177,7 +177,10 @@ def test_a_holder_frozen_past_its_lease_goes_on_only_if_nobody_took_over(store, 
             assert is_free(store_url, "a") is not taken  # it did not release the new holder's lease
 
 
-def test_a_run_frozen_in_a_tool_is_taken_over_and_thaws_to_pay_nothing_more(store, store_url, tmp_path):
+@pytest.mark.parametrize("timeout_s", [None, 100], ids=["on the run's thread", "on a worker, as on Lambda"])
+def test_a_run_frozen_in_a_tool_is_taken_over_and_thaws_to_hand_in_its_result_and_pay_nothing_more(
+    store, store_url, tmp_path, timeout_s
+):
     ledger = Ledger(tmp_path / "ledger")
 
     def holder(pipe):
@@ -185,11 +188,12 @@ def test_a_run_frozen_in_a_tool_is_taken_over_and_thaws_to_pay_nothing_more(stor
             ledger.add("paid", amount, "-")
             pipe.send(os.getpid())
             pipe.recv()
+            return "receipt 7"
 
         own = open_store(store_url, lease_s=0.5)
         agent = scripted(call("pay", amount=1), call("pay", amount=2), "Done.", tools=[pay], store=own)
         with pytest.raises(RunConflict):
-            agent.run("x", run_id="r")
+            agent.run("x", run_id="r", limits=Limits(timeout_s=timeout_s))
         pipe.send("fenced out")
 
     def pay(amount: int):
@@ -204,6 +208,8 @@ def test_a_run_frozen_in_a_tool_is_taken_over_and_thaws_to_pay_nothing_more(stor
         os.kill(pid, signal.SIGCONT)
         pipe.send("go on")
         assert (pipe.recv(), ledger.amounts()) == ("fenced out", [1])
+    [done] = scripted("Done.", tools=[pay], store=store).recover()
+    assert (done.status, done.messages[-2].text, ledger.amounts()) == ("done", "receipt 7", [1])
 
 
 @pytest.mark.parametrize("skew_s", [-30, 30, -3600])
