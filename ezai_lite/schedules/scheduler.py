@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from datetime import datetime, timezone
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import ConfigError, EzaiError, RunConflict
 from ..core.ids import to_id
@@ -24,6 +24,7 @@ from .schedule import Schedule
 
 if TYPE_CHECKING:
     from ..agent import Agent
+    from ..core.stop import Flag
     from ..journal.result import Result
     from ..store.store import Store
 
@@ -83,12 +84,31 @@ class Scheduler:
 
     def fire(self, name: str) -> Result:
         """Run one schedule now, on this thread, besides its ticks. `RunConflict` if it is running."""
-        schedule = next((schedule for schedule in self.schedules if schedule.name == name), None)
-        if schedule is None:
-            raise ConfigError(f"no schedule {name!r}; there are: {', '.join(self._running) or 'none'}")
+        schedule = self._named(name)
         run_id = f"{_key(self.agent, schedule)}:now-{os.urandom(5).hex()}"  # as long as a tick's
         with self._alone(self.agent, schedule):
             return self._run(self.agent, schedule, run_id, None)
+
+    def tick(self, name: str, at: datetime, **keywords: Any) -> Result | None:
+        """Fire the tick that another clock says is due `at`, on this thread; `keywords` go to `agent.run`.
+
+        None if that tick has fired already, or the schedule is running. A stored run that runs out of time is
+        returned and not reported, since `agent.recover` finishes it; pass what that returns to `deliver`.
+        """
+        agent, schedule = self.agent, self._named(name)
+        if at.utcoffset() is None:
+            raise ConfigError(f"the tick's time {at.isoformat()} needs a zone, such as Z for UTC")
+        tick = at.timestamp() // 60 * 60
+        with ExitStack() as held:
+            if not self._take(agent, schedule, tick, held):
+                return None
+            return self._run(agent, schedule, _run_id(agent, schedule, tick), recovers=True, **keywords)
+
+    def _named(self, name: str) -> Schedule:
+        for schedule in self.schedules:
+            if schedule.name == name:
+                return schedule
+        raise ConfigError(f"no schedule {name!r}; there are: {', '.join(self._running) or 'none'}")
 
     def deliver(self, result: Result) -> bool:
         """Report a run that went on elsewhere, as after `agent.resume`, if one of these schedules began it.
@@ -153,21 +173,24 @@ class Scheduler:
                     yield schedule, tick
 
     def _job(self, agent: Agent, schedule: Schedule, tick: float, cancel: threading.Event) -> None:
-        run_id = _run_id(agent, schedule, tick)
         with ExitStack() as held:
             try:
-                held.enter_context(self._alone(agent, schedule))
-                if agent.store is not None and not self._mark(agent.store, _key(agent, schedule), tick):
-                    return
-            except RunConflict:
-                log.info(
-                    "schedule %r is running already; not starting it for %s", schedule.name, _stamp(tick)
-                )
+                is_ours = self._take(agent, schedule, tick, held)
             except Exception as error:
                 self._report(schedule, error)
-            else:
+                return
+            if is_ours:
                 with suppress(Exception):  # reported, and there is no caller to raise it to
-                    self._run(agent, schedule, run_id, cancel)
+                    self._run(agent, schedule, _run_id(agent, schedule, tick), cancel)
+
+    def _take(self, agent: Agent, schedule: Schedule, tick: float, held: ExitStack) -> bool:
+        """Whether this tick is ours to fire. Until `held` is closed, nobody else starts the schedule."""
+        try:
+            held.enter_context(self._alone(agent, schedule))
+        except RunConflict:
+            log.info("schedule %r is running already; not starting it for %s", schedule.name, _stamp(tick))
+            return False
+        return agent.store is None or self._mark(agent.store, _key(agent, schedule), tick)
 
     def _mark(self, store: Store, key: str, tick: float) -> bool:
         """False if this tick or a later one has fired. One far ahead came from a clock that was wrong."""
@@ -188,7 +211,16 @@ class Scheduler:
         finally:
             running.release()
 
-    def _run(self, agent: Agent, schedule: Schedule, run_id: str, cancel: threading.Event | None) -> Result:
+    def _run(
+        self,
+        agent: Agent,
+        schedule: Schedule,
+        run_id: str,
+        cancel: Flag | None = None,
+        *,
+        recovers: bool = False,
+        **keywords: Any,
+    ) -> Result:
         try:
             result = agent.run(
                 schedule.input,
@@ -197,16 +229,18 @@ class Scheduler:
                 run_id=run_id,
                 trigger="schedule",
                 cancel=cancel,
+                **keywords,
             )
         except Exception as error:
+            stopped: Result | None = error.result if isinstance(error, EzaiError) else None
+            if recovers and agent.store is not None and stopped and stopped.stop_reason == "deadline":
+                return stopped
             self._report(schedule, error, cancel)
             raise
         self._report(schedule, result, cancel)
         return result
 
-    def _report(
-        self, schedule: Schedule, outcome: Result | Exception, cancel: threading.Event | None = None
-    ) -> None:
+    def _report(self, schedule: Schedule, outcome: Result | Exception, cancel: Flag | None = None) -> None:
         if isinstance(outcome, Exception):
             trace = None if isinstance(outcome, EzaiError) else outcome
             log.error("schedule %r failed: %s", schedule.name, outcome, exc_info=trace)

@@ -2,40 +2,20 @@
 
 import json
 import os
-import queue
-import re
 import shutil
 import subprocess
 import sys
-import time
-import uuid
-import zipfile
-from contextlib import contextmanager
-from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
 
-from tests.server import HANG, Reply, Server, chat
+from tests.channels.lambda_rig import Instance, repack
+from tests.server import HANG, Server, chat
 
 pytest.importorskip("awslambdaric")
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 ROOT = Path(__file__).parents[2]
-
-
-def repack(name, folder):
-    """Wheels of an installed package and of what it needs, so that pip needs no index."""
-    installed = distribution(name)
-    tag = re.search(r"^Tag: (\S+)", installed.read_text("WHEEL"), re.M)[1]
-    tag = re.sub(r"manylinux\w+?_(x86_64|aarch64)", r"manylinux2014_\1", tag).replace("py2", "py3")
-    with zipfile.ZipFile(folder / f"{name.replace('-', '_')}-{installed.version}-{tag}.whl", "w") as wheel:
-        for file in installed.files:
-            if file.parts[0] != ".." and file.suffix != ".pyc":
-                wheel.write(file.locate(), str(file))
-    for need in installed.requires or ():
-        if ";" not in need:
-            repack(re.match(r"[\w.-]+", need)[0], folder)
 
 
 @pytest.fixture(scope="module")
@@ -65,41 +45,6 @@ def folder(tmp_path_factory):
     return folder
 
 
-@contextmanager
-def instance(folder, **variables):
-    """A cold instance that sees only the standard library and `folder`; gives `invoke(event, seconds)`."""
-    events, outcomes = queue.Queue(), queue.Queue()
-
-    def runtime_api(request):
-        if request.method == "POST":
-            outcomes.put((request.path.rpartition("/")[2], request.json))
-            return Reply(status=202)
-        event, seconds = events.get()
-        headers = {
-            "Lambda-Runtime-Aws-Request-Id": str(uuid.uuid4()),
-            "Lambda-Runtime-Deadline-Ms": str(int((time.time() + seconds) * 1000)),
-        }
-        return Reply(event, headers=headers)
-
-    def invoke(event, seconds):
-        events.put((event, seconds))
-        kind, outcome = outcomes.get(timeout=60)
-        assert kind == "response", outcome
-        return outcome
-
-    with Server(then=runtime_api) as api:
-        places = ["runtime", "postgres"] if "DATABASE_URL" in variables else ["runtime"]
-        variables["PYTHONPATH"] = os.pathsep.join(str(folder / place) for place in places)
-        variables.update(AWS_LAMBDA_RUNTIME_API=api.url.removeprefix("http://"), HOME=str(folder / "task"))
-        command = [sys.executable, "-S", "-m", "awslambdaric", "handler.handler"]
-        with subprocess.Popen(command, cwd=folder / "task", env=variables) as process:
-            try:
-                yield invoke
-            finally:
-                process.kill()
-                events.put(({}, 0))
-
-
 @pytest.mark.parametrize("kept_in", ["json", "postgres"])
 def test_a_long_run_finishes_over_three_cold_instances_and_writes_nothing(folder, kept_in, request):
     def turn(asked):
@@ -115,10 +60,12 @@ def test_a_long_run_finishes_over_three_cold_instances_and_writes_nothing(folder
 
     before, replies, event = files(), [], {"input": "How long?"}
     store = {"DATABASE_URL": request.getfixturevalue("postgres_url")} if kept_in == "postgres" else {}
+    places = [folder / "runtime", folder / "postgres"] if store else [folder / "runtime"]
     with Server(then=turn) as model:
         for seconds in 3, 3, 60:
-            with instance(folder, OPENAI_BASE_URL=model.url, OPENAI_API_KEY="test", **store) as invoke:
-                replies.append(invoke(event, seconds))
+            variables = {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "test", **store}
+            with Instance(folder / "task", places, variables) as instance:
+                replies.append(instance.invoke(event, seconds))
             event = {key: replies[-1].get(key) for key in (["run_id"] if store else ["saved"])}
     assert [reply["status"] for reply in replies] == ["stopped", "stopped", "done"], json.dumps(replies)
     assert len({reply["run_id"] for reply in replies}) == 1

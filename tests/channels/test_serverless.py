@@ -5,8 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from ezai_lite import ConfigError, Limits, ProviderError, SQLiteStore
+from ezai_lite import ConfigError, Limits, ProviderError, RunContext, SQLiteStore
 from ezai_lite.channels import lambda_handler
+from ezai_lite.schedules import Schedule
 from ezai_lite.testing import call
 from tests.channels.served import Stall, after_tool, refunder, scripted
 
@@ -142,3 +143,144 @@ def test_the_agents_own_timeout_holds_and_is_an_error_where_nothing_can_resume()
     handler = lambda_handler(scripted(limits=Limits(timeout_s=0)))
     assert handler(function_url("/chat", {"input": "hi"}), context())["statusCode"] == 504
     assert handler({"input": "hi"}, context())["status"] == "stopped"
+
+
+def queue(*bodies, name="jobs"):
+    arn = f"arn:aws:sqs:us-east-1:123456789012:{name}"
+    message = {"eventSource": "aws:sqs", "eventSourceARN": arn, "attributes": {"MessageGroupId": "g"}}
+    return {"Records": [{**message, "messageId": f"m{n}", "body": body} for n, body in enumerate(bodies)]}
+
+
+def handed_back(reply):
+    return [failure["itemIdentifier"] for failure in reply["batchItemFailures"]]
+
+
+def failing_at_bad(request):
+    if request.messages[-1].text == "bad":
+        raise ProviderError("overloaded")
+    return "good"
+
+
+@pytest.mark.parametrize(("name", "again"), [("jobs", ["m1"]), ("jobs.fifo", ["m1", "m2"])])
+def test_a_batch_hands_back_what_failed_and_from_a_fifo_queue_all_behind_it(name, again):
+    store = SQLiteStore(":memory:")
+    handler = lambda_handler(scripted(failing_at_bad, store=store))
+    assert handed_back(handler(queue("a", "bad", "c", name=name), context())) == again
+    assert {run.run_id for run in store.runs("done")} == {"m0", "m1", "m2"} - set(again)
+
+
+def test_a_message_that_comes_again_is_its_first_run_and_a_body_is_never_a_decision():
+    agent = refunder(paid := [], store=SQLiteStore(":memory:"))
+    handler = lambda_handler(agent)
+    paused = handler({"input": "hi"}, context())
+    approval = json.dumps({"run_id": paused["run_id"], "approve": [paused["pending"][0]["id"]]})
+    for _ in range(2):
+        assert handed_back(handler(queue(approval), context())) == []
+    assert (paid, len(agent.provider.requests)) == ([], 2)
+    assert agent.store.result("m0").messages[0].text == approval
+
+
+def test_a_message_is_kept_if_there_is_no_time_for_it_or_nowhere_to_keep_its_pause():
+    agent = refunder([])
+    assert handed_back(lambda_handler(agent)(queue("a", "b"), context(0))) == ["m0", "m1"]
+    assert agent.provider.requests == []
+    assert handed_back(lambda_handler(agent)(queue("a"), context())) == ["m0"]
+
+
+@pytest.mark.parametrize(
+    "event",
+    [
+        {"Records": [{"eventSource": "aws:s3", "s3": {}}]},
+        {"Records": [{"EventSource": "aws:sns", "Sns": {"Message": "hi"}}]},
+        {"source": "aws.scheduler", "detail-type": "Scheduled Event", "detail": "{}", "time": "2027-01-04"},
+        {"requestContext": {"routeKey": "$connect", "connectionId": "c"}},
+        {"recover": False},
+        {},
+    ],
+)
+def test_an_event_of_another_service_raises_so_that_its_sender_does_not_forget_it(event):
+    with pytest.raises(ConfigError, match="no request"):
+        lambda_handler(scripted(store=SQLiteStore(":memory:")))(event, context())
+
+
+@pytest.mark.parametrize("has_lists", [False, True])
+def test_a_load_balancer_is_answered_in_the_form_that_it_sent(has_lists):
+    def event(path, query, token="k"):
+        given = {"headers": {"authorization": f"Bearer {token}"}, "queryStringParameters": query}
+        if has_lists:
+            given = {
+                "multiValue" + key[0].upper() + key[1:]: {name: [value] for name, value in values.items()}
+                for key, values in given.items()
+            }
+        return {"requestContext": {"elb": {}}, "httpMethod": "GET", "path": path, "body": "", **given}
+
+    agent = scripted(store=SQLiteStore(":memory:"))
+    for session_id in "a b", "other":
+        agent.run(session_id, session_id=session_id)
+    handler = lambda_handler(agent, token="k")
+    reply = handler(event("/runs", {"session_id": "a%20b"}), context())
+    assert [run["output"] for run in json.loads(reply["body"])["runs"]] == ["a b"]
+    assert ("headers" in reply, "multiValueHeaders" in reply) == (not has_lists, has_lists)
+    kind = reply["multiValueHeaders"]["Content-Type"] if has_lists else [reply["headers"]["Content-Type"]]
+    assert kind == ["application/json"]
+    assert handler(event("/runs", {}, token="wrong"), context())["statusCode"] == 401
+
+
+TICK = {"schedule": "daily", "time": "2027-01-04T09:00:00Z"}
+
+
+def daily(agent, reports, **options):
+    schedule = Schedule(name="daily", cron="0 9 * * *", input="report", deliver=reports.append)
+    return lambda_handler(agent, schedules=[schedule], **options)
+
+
+def test_a_tick_that_comes_twice_fires_once_and_a_wrong_one_raises():
+    handler = daily(scripted(store=SQLiteStore(":memory:")), reports := [])
+    assert [handler(TICK, context())["status"] for _ in range(2)] == ["done", "skipped"]
+    assert [report["text"] for report in reports] == ["report"]
+    for change, words in ({"schedule": "x"}, "there are: daily"), ({"time": "<soon>"}, "time is like"):
+        with pytest.raises(ConfigError, match=words):
+            handler({**TICK, **change}, context())
+
+
+def test_the_timer_finishes_a_tick_that_ran_out_of_time_and_delivers_it_once():
+    agent = scripted(store=SQLiteStore(":memory:"))
+    handler = daily(agent, reports := [])
+    stopped = handler(TICK, context(0))
+    assert (stopped["status"], reports) == ("stopped", [])
+    assert handler({"recover": True}, context(0)) == {"recovered": []}
+    assert handler({"recover": True}, context()) == {
+        "recovered": [{"run_id": stopped["run_id"], "status": "done"}]
+    }
+    assert handler({"recover": True}, context()) == {"recovered": []}
+    assert [report["text"] for report in reports] == ["report"]
+
+
+def test_a_scheduled_run_that_is_approved_later_is_delivered_then():
+    handler = daily(refunder(paid := [], store=SQLiteStore(":memory:")), reports := [])
+    paused = handler(TICK, context())
+    for _ in range(2):
+        handler({"run_id": paused["run_id"], "approve": [paused["pending"][0]["id"]]}, context())
+    assert ([report["status"] for report in reports], paid) == (["paused", "done"], [40])
+
+
+def test_the_timer_takes_up_a_run_that_stopped_between_steps_with_its_users_deps():
+    seen = []
+
+    def look(ctx: RunContext) -> str:
+        """Look."""
+        seen.append(ctx.deps)
+        return "seen"
+
+    def model(request):
+        if len(agent.provider.requests) == 1:
+            time.sleep(max(0, began + 0.5 - time.monotonic()))  # of 0.9 s, the second half is margin
+        return after_tool(call("look"))(request)
+
+    agent = scripted(model, tools=[look], store=SQLiteStore(":memory:"))
+    handler = lambda_handler(agent, deps=lambda environ: {"user": environ.get("ezai.user_id")})
+    began = time.monotonic()
+    stopped = handler({"input": "hi", "user_id": "ann"}, context(1.2))
+    assert (stopped["status"], stopped["stop_reason"], seen) == ("stopped", "deadline", [])
+    assert [run["status"] for run in handler({"recover": True}, context())["recovered"]] == ["done"]
+    assert seen == [{"user": "ann"}]
