@@ -51,14 +51,25 @@ def vendor(args: Namespace, terminal: Terminal) -> None:
     target = destination if zipped else os.path.join(destination, name)
     if os.path.lexists(target):
         raise ConfigError(f"{target} exists, and vendor overwrites nothing; remove it first")
-    own = {**dict(_walk(files(LIBRARY))), "LICENSE": LICENCE.encode(), "VERSION": f"{__version__}\n".encode()}
+    own = library_files()
     chosen = {
         f"{name}/{path}": own[path] for path in own if not (args.core and path.startswith(_BEYOND_CORE))
     }
     if zipped and not args.core:
         chosen["__main__.py"] = f"from {name}.cli import main\n\nraise SystemExit(main())\n".encode()
-    (_write_zip if zipped else _write_folder)(destination, chosen)
+    (write_zip if zipped else write_folder)(destination, chosen)
     terminal.show(f"copied version {__version__} to {target}: {len(chosen)} files; import it as {name}")
+
+
+def library_files() -> dict[str, bytes]:
+    """What a copy of this library holds, by each file's path within it."""
+    notices = {"LICENSE": LICENCE.encode(), "VERSION": f"{__version__}\n".encode()}
+    return {**package_files(LIBRARY), **notices}
+
+
+def package_files(package: str) -> dict[str, bytes]:
+    """The files of an importable package, without its bytecode."""
+    return dict(_walk(files(package)))
 
 
 def _walk(folder: Any, prefix: str = "") -> Iterator[tuple[str, bytes]]:
@@ -71,7 +82,7 @@ def _walk(folder: Any, prefix: str = "") -> Iterator[tuple[str, bytes]]:
             yield prefix + entry.name, entry.read_bytes()
 
 
-def _write_folder(folder: str, contents: dict[str, bytes]) -> None:
+def write_folder(folder: str, contents: dict[str, bytes]) -> None:
     for name, data in contents.items():
         path = os.path.join(folder, *name.split("/"))
         os.makedirs(os.path.dirname(path), exist_ok=True)
@@ -79,11 +90,12 @@ def _write_folder(folder: str, contents: dict[str, bytes]) -> None:
             file.write(data)
 
 
-def _write_zip(path: str, contents: dict[str, bytes]) -> None:
-    """Sorted and undated, so that one version always gives the same bytes."""
+def write_zip(path: str, contents: dict[str, bytes]) -> None:
+    """Sorted and undated, so that the same files always give the same bytes."""
     os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
     with zipfile.ZipFile(path, "x") as archive:
         for name in sorted(contents):
             info = zipfile.ZipInfo(name)
-            info.create_system, info.external_attr = 3, 0o100644 << 16  # Unix modes, from Windows too
+            mode = 0o100755 if contents[name].startswith((b"#!", b"\x7fELF")) else 0o100644
+            info.create_system, info.external_attr = 3, mode << 16  # Unix modes, from Windows too
             archive.writestr(info, contents[name], zipfile.ZIP_DEFLATED)

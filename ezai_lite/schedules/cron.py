@@ -77,6 +77,17 @@ _FIELDS = (
 )
 
 
+class CronFields(NamedTuple):
+    """The values that each field names; Sunday is 0. With `either_day`, one of the two days need match."""
+
+    minutes: list[int]
+    hours: list[int]
+    days: list[int]
+    months: list[int]
+    weekdays: list[int]
+    either_day: bool
+
+
 class Cron:
     """A cron expression in a time zone: an IANA name or a `tzinfo`, and UTC by default."""
 
@@ -96,6 +107,12 @@ class Cron:
 
     def __repr__(self) -> str:
         return f"Cron({self.expression!r}, {str(self.timezone)!r})"
+
+    @property
+    def fields(self) -> CronFields:
+        """What the expression means, for writing it in another scheduler's notation."""
+        weekdays = sorted(self._weekdays)
+        return CronFields(self._minutes, self._hours, self._days, self._months, weekdays, self._either_day)
 
     def next_after(self, moment: datetime) -> datetime:
         """The first firing later than `moment`, in this cron's zone.

@@ -59,7 +59,7 @@ def fetch_skill(
     pinned = at_commit or expected is not None
     if folder and not pinned:
         raise ConfigError(f"{origin}: a skill's folder must be pinned; add the zip file's `sha256`")
-    path = os.path.join(_cache_folder(cache_dir), _digest(url.encode()) + ".skill")
+    path = cache_path(source, ref=ref, folder=folder, cache_dir=cache_dir)
     data = cached = _read_cache(path, expected, max_bytes)
     if not offline and not (pinned and cached is not None):
         data = _fetch(url, hosts, cached, max_bytes)
@@ -81,6 +81,18 @@ def fetch_skill(
             "nothing pins the skill %s; add this line under its source:\n  sha256: %s", origin, actual
         )
     return skill
+
+
+def cache_path(
+    source: str,
+    *,
+    ref: str | None = None,
+    folder: bool = False,
+    cache_dir: str | os.PathLike[str] | None = None,
+) -> str:
+    """The file that `fetch_skill` keeps this skill in. Another cache needs only a copy of it."""
+    url, _, _ = _locate(source, ref, folder)
+    return os.path.join(_cache_folder(cache_dir), _digest(url.encode()) + ".skill")
 
 
 def _locate(source: str, ref: str | None, folder: bool) -> tuple[str, bool, str | None]:

@@ -1,0 +1,192 @@
+"""What `build` puts into the zip and the template. The zip is run in test_built_function.py."""
+
+import hashlib
+import io
+import json
+import shutil
+import sqlite3
+import subprocess
+import sys
+import zipfile
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+import yaml
+
+from ezai_lite import ConfigError
+from ezai_lite.cli.build_template import cron_expressions
+from ezai_lite.schedules import Schedule
+from ezai_lite.skills import remote
+from tests.channels.lambda_rig import repack
+
+OTHER_PYTHON = "3.13" if sys.version_info[:2] == (3, 12) else "3.12"
+slow = pytest.mark.slow
+
+
+@pytest.fixture
+def build(ezai, tmp_path, monkeypatch):
+    """Write files into `shop` and build it: for a Python that is not to be found, which spares compiling."""
+    monkeypatch.setenv("PATH", "")
+
+    def run(files, *flags):
+        for name, text in {"instructions.md": "Help.", "agent.yaml": "model: openai:gpt-4o", **files}.items():
+            path = tmp_path / "shop" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text.encode())
+        done = ezai("build", "shop", "--python", OTHER_PYTHON, "-o", "out", *flags)
+        if done.code == 0:
+            with zipfile.ZipFile(tmp_path / "out/function.zip") as archive:
+                done.files = {name: archive.read(name) for name in archive.namelist()}
+            done.own = {name.removeprefix("agent/shop/") for name in done.files if name.startswith("agent/")}
+            done.text = (tmp_path / "out/template.yaml").read_text()
+            done.template = yaml.safe_load(done.text)
+            done.function = done.template["Resources"]["Function"]["Properties"]
+        return done
+
+    return run
+
+
+def variables(done):
+    """Whether each of the function's secrets must be given."""
+    secrets = [each for each in done.template["Parameters"].values() if each.get("NoEcho")]
+    found = {each["Description"].partition(";")[0]: "Default" not in each for each in secrets}
+    assert found.keys() == done.function["Environment"]["Variables"].keys() - {"EZAI_STORE"}
+    return found
+
+
+def statements(done):
+    role = done.template["Resources"]["Role"]["Properties"]
+    listed = role["Policies"][0]["PolicyDocument"]["Statement"]
+    return {each["Action"][0].partition(":")[0]: each for each in listed if "Action" in each}
+
+
+@slow
+def test_secrets_history_and_databases_stay_out_under_any_name(build, tmp_path):
+    hidden = [".env", ".env.local", "prod.env", "tools/.env", ".git/config", "keys.txt", "runs", "runs-wal"]
+    files = dict.fromkeys([*hidden, "old.db", "venv/pyvenv.cfg", ".ezai/history"], "KEY=hunter2")
+    files["agent.yaml"] = "model: openai:gpt-4o\nstore: runs\nskills: [.claude/skills]"
+    files[".claude/skills/a.md"] = "---\nname: a\ndescription: A.\n---\nDo."
+    (tmp_path / "shop").mkdir()
+    (tmp_path / "shop/notes.txt").symlink_to(".env")
+    (tmp_path / "shop/loop").symlink_to(".")
+    for name in "catalog", "other":
+        with closing(sqlite3.connect(tmp_path / "shop" / name)) as database:
+            database.execute("CREATE TABLE t (x)")
+    done = build(files, "--env-file", "shop/keys.txt", "--include", "catalog")
+    assert done.own == {"agent.yaml", "instructions.md", ".claude/skills/a.md", "catalog"}, done.err
+    assert "--include other" in done.err
+    assert not any(b"hunter2" in data for data in [*done.files.values(), done.text.encode()])
+    assert {"requests/LICENSE", "yaml/__init__.py", "ezai_lite/agent.py", "handler.py"} <= done.files.keys()
+    assert not [name for name in done.files if name.endswith((".so", ".pyd"))]
+
+
+@slow
+def test_the_url_is_behind_iam_or_else_the_function_does_not_start_without_a_token(build, tmp_path):
+    guarded = build({".env": "EZAI_TOKEN=local"})
+    assert (guarded.function["FunctionUrlConfig"], variables(guarded)) == (
+        {"AuthType": "AWS_IAM"},
+        {"OPENAI_API_KEY": True},
+    )
+    assert statements(guarded).keys() == {"logs", "dynamodb"}
+    assert build({}).files == guarded.files
+    done = build({}, "--auth", "token")
+    assert (done.function["FunctionUrlConfig"], variables(done)["EZAI_TOKEN"]) == ({"AuthType": "NONE"}, True)
+    shutil.unpack_archive(tmp_path / "out/function.zip", tmp_path / "task")
+    program = "from handler import handler; print(handler({'rawPath': '/v1/models'}, None)['statusCode'])"
+    for token, said in ("", "needs a token"), ("k", "401"):
+        command = [sys.executable, "-S", "-B", "-c", program]
+        ran = subprocess.run(command, cwd="task", env={"EZAI_TOKEN": token}, capture_output=True, text=True)
+        assert said in ran.stdout + ran.stderr
+
+
+@slow
+def test_remote_skills_are_in_the_zip_and_those_of_other_agents_are_not(build, tmp_path, monkeypatch):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        archive.writestr("SKILL.md", "---\nname: pack\ndescription: A.\n---\nDo.")
+        archive.writestr("notes.txt", "Notes.")
+    served = {"a.md": b"---\nname: a\ndescription: A.\n---\nDo.", "pack.zip": packed.getvalue()}
+    monkeypatch.setattr(remote, "download", lambda url, *_: served[url.rpartition("/")[2]])
+    remote.fetch_skill("https://other.test/a.md", allowed_hosts=["other.test"], cache_dir="cache")
+    skills = [
+        {"source": f"https://skills.test/{name}", "sha256": hashlib.sha256(data).hexdigest()}
+        for name, data in served.items()
+    ]
+    skills[1]["folder"] = True
+    config = json.dumps({"model": "openai:gpt-4o", "skills": skills})
+    done = build({"agent.yaml": config}, "--allow-host", "skills.test", "--cache-dir", "cache")
+    cached = [name for name in done.files if name.startswith("skills/")]
+    assert sorted(Path(name).suffix for name in cached) == [".md", ".skill", ".skill", ".txt"]
+    shutil.unpack_archive(tmp_path / "out/function.zip", tmp_path / "task")
+    program = "from ezai_lite.skills import remote; remote.download = None; import handler"
+    subprocess.run([sys.executable, "-S", "-B", "-c", program], cwd="task", env={}, check=True)
+
+
+@slow
+def test_a_package_that_tools_import_must_be_in_requirements_and_then_is_in_the_zip(
+    build, tmp_path, monkeypatch
+):
+    files = {
+        "tools/a.py": "import boto3, json\ntry:\n import absent\nexcept ImportError:\n pass\nimport iniconfig"
+    }
+    pytest.importorskip("boto3")
+    refused = build(files)
+    assert "tools/a.py:6: iniconfig is not in the zip; name its package in requirements.txt" in refused.err
+    assert refused.err.count("not in the zip") == 1
+    repack("iniconfig", tmp_path)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    assert "iniconfig/__init__.py" in build({"requirements.txt": "iniconfig\r\n"}).files
+
+
+def reading(name):
+    return f"import pathlib\n(pathlib.Path(__file__).parents[1] / {name!r}).read_text()"
+
+
+@pytest.mark.parametrize(
+    ("files", "flags", "words"),
+    [
+        ({"agent.yaml": "workspace: ."}, [], "agent.yaml:1: this workspace cannot be written on Lambda"),
+        (
+            {"agent.yaml": "instructions: ../a.md", "../a.md": "A"},
+            [],
+            "'../a.md' would not be found on Lambda",
+        ),
+        ({"agent.yaml": "skills: [~/skills]"}, [], "would not be found on Lambda"),
+        ({"agent.yaml": "modle: x"}, [], "did you mean 'model'"),
+        ({"channels/http.yaml": "token: $T"}, ["--auth", "iam"], "needs a token"),
+        ({".env": "A=1"}, ["--include", ".env"], "never goes into the zip"),
+        ({}, ["--include", "../x"], "--include takes a file or a folder in the directory"),
+        ({}, ["--variable", "KEY=hunter2"], "--variable takes a name alone"),
+        ({}, ["-o", "out.zip"], "--output is a folder"),
+        ({"../out/template.yaml": "Resources: {}"}, [], "was not written by build"),
+        pytest.param({"agent.yaml": "tools: [absent]"}, [], "absent", marks=slow),
+        pytest.param({"tools/a.py": reading(".rates"), ".rates": "1"}, [], "with --include", marks=slow),
+    ],
+)
+def test_what_cannot_work_on_lambda_is_refused_with_the_remedy(build, tmp_path, files, flags, words):
+    done = build(files, *flags)
+    assert done.code != 0 and words in done.err and "hunter2" not in done.err
+    assert not (tmp_path / "out/function.zip").exists()
+
+
+@pytest.mark.parametrize(
+    ("cron", "expressions"),
+    [
+        ("@daily", ["0 0 * * ? *"]),
+        ("*/15 8-17 * * 1-5", ["0,15,30,45 8-17 ? * MON,TUE,WED,THU,FRI *"]),
+        ("0 0 * * 7", ["0 0 ? * SUN *"]),
+        ("5 4 1,2,3,15 jan,jul *", ["5 4 1-3,15 1,7 ? *"]),
+        ("0 0 13 * fri", ["0 0 13 * ? *", "0 0 ? * FRI *"]),
+        ("0 0 13 * 0-6", ["0 0 * * ? *"]),
+        ("0 0 1-31 * fri", ["0 0 * * ? *"]),
+    ],
+)
+def test_a_cron_means_the_same_in_eventbridges_notation(cron, expressions):
+    assert cron_expressions(Schedule(name="a", cron=cron, input="x")) == [f"cron({e})" for e in expressions]
+
+
+def test_a_cron_that_eventbridge_cannot_express_is_refused():
+    with pytest.raises(ConfigError, match="both a date and a weekday"):
+        cron_expressions(Schedule(name="a", cron="0 0 */2 * fri", input="x"))
