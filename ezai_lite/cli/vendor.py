@@ -15,7 +15,7 @@ from ..core.version import __version__
 from .arguments import LIBRARY, UsageError
 from .terminal import Terminal
 
-_BEYOND_CORE = ("cli/", "channels/", "__main__.py")
+_BEYOND_CORE = ("cli/", "channels/", "loader/function.py", "__main__.py")
 # Here and not in a file beside the package, which an installed or zipped copy would lack.
 LICENCE = """\
 MIT License
