@@ -101,7 +101,7 @@ class StoredRun:
         self._store = store
         self._writer = writer
         self._state = state
-        self._prompts = PromptLog(store, state.run_id)
+        self._prompts = PromptLog(store, writer.state.run_id, state.run_id)
         self._unfinished: dict[str, int] = {}  # of the session's earlier runs, as they were recalled
         self._noted: Request | None = None
 

@@ -63,6 +63,9 @@ class Backend(Protocol):
         """Raise `RunConflict` if the claim on `name` is known to be lost. Called just before each tool."""
         return
 
-    def scrub(self) -> None:
-        """Leave no copy of erased text in the back end's own files, where it has that in its power."""
+    def scrub(self, *, quick: bool = False) -> None:
+        """Leave no copy of erased text in the back end's own files, where it has that in its power.
+
+        With `quick`, do only as much as takes a moment, however large the store is.
+        """
         return

@@ -54,7 +54,7 @@ class Budget:
         self.per = per
         self.period = period
         self.timezone = getattr(timezone, "key", timezone)  # a ZoneInfo is stored by its name
-        self._zone = _zone(self.timezone)
+        self._zone = zone_named(self.timezone)
         self._memory = MemoryBackend()
 
     def spent(self, store: Backend | None = None, *, user_id: Any = None, session_id: Any = None) -> Spent:
@@ -111,7 +111,7 @@ class Budget:
         return f"Budget({self.name!r}{''.join(given)})"
 
 
-def _zone(name: str | None) -> tzinfo:
+def zone_named(name: str | None) -> tzinfo:
     if name is None or name == "UTC":  # which needs no time zone data
         return fixed_zone.utc
     from zoneinfo import ZoneInfo

@@ -181,7 +181,7 @@ class DynamoDBStore(Store):
             return []
         return self._whole(lambda: self._values(space, encode(prefix), encode(after) + b"\0", limit))
 
-    def scrub(self) -> None:
+    def scrub(self, *, quick: bool = False) -> None:
         """Finish deleting what a process that was killed had erased, or had begun to write."""
         for entry in self._table.query(layout.TRASH):
             layout.empty_trash(self._table, entry)

@@ -26,6 +26,19 @@ class SentRequest(Request):
 
     missing: tuple[str, ...] = ()
 
+    def __eq__(self, other: object) -> bool:
+        """Equal to the Request that the provider got. Its deadline and callbacks were never sent."""
+        if not isinstance(other, Request):
+            return NotImplemented
+        return _as_sent(self) == _as_sent(other)
+
+    def __ne__(self, other: object) -> bool:  # a tuple has its own
+        return not self == other
+
+
+def _as_sent(request: Request) -> tuple[object, ...]:
+    return request.model, [*request.messages], [*request.tools], request.settings, request.output_schema
+
 
 class _SentTool(ToolSpec):
     """Equal to the Tool that it was stored from."""
@@ -53,6 +66,7 @@ class Moment:
         if isinstance(turn, bool) or not isinstance(turn, int) or not 1 <= turn <= len(positions):
             raise ConfigError(f"run {run_id!r} has turns 1 to {len(positions)}, not {turn!r}")
         self.turn = turn
+        self._top_id = _top_id(store, whole)
         self.missing: list[str] = []
         self.state, self.note = self._fold(store, whole, positions[turn - 1])
 
@@ -60,7 +74,7 @@ class Moment:
         state = RunState(whole.run_id)
         for record in whole.records[:position]:
             state.apply(record)
-        note = prompts.read_note(store, whole.run_id, position)
+        note = prompts.read_note(store, self._top_id, whole.run_id, position)
         mark = note["history"] if note else None
         if "history" not in state.start and not state.start["skips_history"]:
             state.set_history(self._history(store, state, mark))
@@ -84,6 +98,12 @@ class Moment:
             if state.run_id in scratch.children:
                 break
         return self._fold(store, parent, len(scratch.records))[0].context[:-1]
+
+
+def _top_id(store: Backend, state: RunState) -> str:
+    while state.has_started and (parent_id := state.start["parent_run_id"]):
+        state = load_run(store, parent_id, delegates=False, stop=1)
+    return state.run_id
 
 
 def _turn_positions(state: RunState) -> list[int]:
@@ -146,7 +166,9 @@ def _base(store: Backend, note: prompts.Note | None, missing: list[str]) -> Requ
     )
 
 
-def _model(saved: dict[str, Any]) -> Model:
+def _model(saved: str | dict[str, Any]) -> str | Model:
+    if isinstance(saved, str):
+        return saved
     return Model(**{name: _tuples(value) for name, value in saved.items() if name in Model._fields})
 
 

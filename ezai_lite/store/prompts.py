@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 import re
 import zlib
 from collections.abc import Mapping, Sequence
@@ -17,11 +18,12 @@ from typing import Any, TypedDict
 from ..core.completion import Request
 from ..core.messages import Message
 from .backend import Backend, Put
+from .values import commit_all, digest, scan
 
 _TEXTS = "prompts"
-_SIZES = "prompt-sizes"  # tells that a long text is there, without reading it
-_USERS = "prompt-runs"  # HASH:RUN for each run that sent a text
-_LONG_CHARS = 2_000
+_KNOWN = "prompts-known"  # tells that a text is there, without reading it
+_USERS = "prompt-runs"  # HASH:RUN for each top run that sent a text, itself or through a delegate
+_RELEASED = "prompts-released"  # the texts of erased runs, which `sweep` has yet to look at
 _SECRET_NAME = re.compile(r"(api.?key|token|secret|password|authorization)$", re.IGNORECASE)
 
 
@@ -38,8 +40,13 @@ class Note(TypedDict):
     history: HistoryMark | None
 
 
-def _notes_space(run_id: str) -> str:
-    return f"requests:{run_id}"
+def _notes_space(top_id: str) -> str:
+    """The notes of a top run and of its delegates, so that they are found even when the journal is gone."""
+    return f"requests:{top_id}"
+
+
+def _notes_prefix(top_id: str, run_id: str) -> str:
+    return ":" if run_id == top_id else f"{run_id}:"
 
 
 def checksum(messages: Sequence[Message]) -> int:
@@ -52,9 +59,10 @@ def checksum(messages: Sequence[Message]) -> int:
 class PromptLog:
     """The notes of one invocation of one run."""
 
-    def __init__(self, store: Backend, run_id: str) -> None:
+    def __init__(self, store: Backend, top_id: str, run_id: str) -> None:
         self._store = store
-        self._run_id = run_id
+        self._top_id = top_id
+        self._prefix = _notes_prefix(top_id, run_id)
         self._kept: set[str] = set()
 
     def note(self, position: int, request: Request, history: HistoryMark | None) -> list[Put]:
@@ -72,7 +80,7 @@ class PromptLog:
             "setup": self._keep(json.dumps(setup, default=_as_json), puts),
             "history": history,
         }
-        return [*puts, (_notes_space(self._run_id), f"{position:09d}", json.dumps(note))]
+        return [*puts, (_notes_space(self._top_id), f"{self._prefix}{position:09d}", json.dumps(note))]
 
     def _keep(self, text: str, puts: list[Put]) -> str:
         if not text:
@@ -80,16 +88,19 @@ class PromptLog:
         name = hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:24]
         if name not in self._kept:
             self._kept.add(name)
-            puts.append((_USERS, f"{name}:{self._run_id}", ""))
-            if len(text) < _LONG_CHARS or not self._store.items(_SIZES, name):
-                puts += _storing(name, text)
+            puts.append(_use(name, self._top_id, ""))
+        # Asked for each note, since a sweep may have taken the text just before our first one was committed.
+        if not self._store.items(_KNOWN, name):
+            puts += _storing(name, text)
         return name
 
 
-def _storing(name: str, text: str) -> list[Put]:
-    if len(text) < _LONG_CHARS:
-        return [(_TEXTS, name, text)]
-    return [(_TEXTS, name, text), (_SIZES, name, str(len(text)))]
+def _use(name: str, top_id: str, value: str | None) -> Put:
+    return _USERS, f"{name}:{digest(top_id)}", value
+
+
+def _storing(name: str, text: str | None) -> list[Put]:
+    return [(_TEXTS, name, text), (_KNOWN, name, None if text is None else "")]
 
 
 def _without_secrets(value: Any) -> Any:
@@ -108,9 +119,11 @@ def _as_json(value: object) -> object:
     return sorted(value) if isinstance(value, (set, frozenset)) else repr(value)
 
 
-def read_note(store: Backend, run_id: str, position: int) -> Note | None:
+def read_note(store: Backend, top_id: str, run_id: str, position: int) -> Note | None:
     """The note that held when the run had `position` records."""
-    lines = [line for key, line in store.items(_notes_space(run_id)) if int(key) <= position]
+    prefix = _notes_prefix(top_id, run_id)
+    notes = store.items(_notes_space(top_id), prefix)
+    lines = [line for key, line in notes if int(key[len(prefix) :]) <= position]
     note: Note | None = json.loads(lines[-1]) if lines else None
     return note
 
@@ -119,18 +132,28 @@ def read_text(store: Backend, name: str) -> str | None:
     return dict(store.items(_TEXTS, name)).get(name) if name else ""
 
 
-def release_prompts(store: Backend, run_id: str) -> list[Put]:
-    """Delete the texts that only this run sent. Return what deletes its notes, to be committed afterwards."""
-    notes = store.items(_notes_space(run_id))
+def delegates_noted(store: Backend, top_id: str) -> set[str]:
+    return {key.partition(":")[0] for key, _ in store.items(_notes_space(top_id))} - {""}
+
+
+def release(store: Backend, top_id: str) -> list[Put]:
+    """What deletes a top run's notes, and leaves its texts to `sweep`. The order counts."""
+    notes = store.items(_notes_space(top_id))
     names = {json.loads(line)[part] for _, line in notes for part in ("system", "setup")} - {""}
-    for name in sorted(names):
-        store.put(_USERS, f"{name}:{run_id}", None)
+    puts = [_use(name, top_id, None) for name in names]
+    if names:
+        puts.append((_RELEASED, os.urandom(8).hex(), " ".join(names)))
+    return [*puts, *((_notes_space(top_id), key, None) for key, _ in notes)]
+
+
+def sweep(store: Backend) -> None:
+    """Delete the released texts that no run uses any more."""
+    released = list(scan(store, _RELEASED))
+    for name in {name for _, names in released for name in names.split()}:
         if store.page(_USERS, name, "", 1):
             continue
         text = read_text(store, name)
-        store.put(_SIZES, name, None)
-        store.put(_TEXTS, name, None)
+        commit_all(store, _storing(name, None))
         if text and store.page(_USERS, name, "", 1):  # a new run has sent it meanwhile
-            for put in _storing(name, text):
-                store.put(*put)
-    return [(_notes_space(run_id), key, None) for key, _ in notes]
+            commit_all(store, _storing(name, text))
+    commit_all(store, [(_RELEASED, key, None) for key, _ in released])

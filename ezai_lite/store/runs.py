@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 
 from ..core.errors import ConfigError, StoreError
 from ..core.ids import ANYONE
@@ -13,6 +14,12 @@ from ..journal.state import RunState
 from . import due, index
 from .backend import Backend, Put
 from .index import STATUSES as STATUSES
+
+_DAMAGE = (AttributeError, LookupError, TypeError, ValueError, RecursionError, ConfigError)
+
+
+class UnreadableRun(StoreError):
+    """The store works, but this one run is damaged, or a newer release wrote it."""
 
 
 def log_name(run_id: str) -> str:
@@ -29,12 +36,36 @@ def load_run(store: Backend, run_id: str, *, delegates: bool = True, stop: int |
         lines = store.read(log_name(wanted))
         if wanted == run_id:
             lines = lines[:stop]
-        return [decode(json.loads(line)) for line in lines]
+        return [_decoded(line) for line in lines]
 
     try:
         return RunState(run_id).load(read)
-    except (AttributeError, LookupError, TypeError, ValueError, RecursionError, ConfigError) as error:
-        raise StoreError(f"the stored run {run_id!r} is damaged: {error!r}") from error
+    except _DAMAGE as error:
+        raise UnreadableRun(f"the stored run {run_id!r} is damaged: {error!r}") from error
+
+
+def salvage_run(store: Backend, run_id: str) -> RunState:
+    """As much of a run and its delegates as comes before any damage: enough to erase it, never to run it.
+
+    A newer release's run is still refused, since that release may keep more of it than we know of.
+    """
+
+    def fold(state: RunState) -> RunState:
+        with suppress(*_DAMAGE):
+            for line in store.read(log_name(state.run_id)):
+                state.apply(_decoded(line))
+        for child in state.children.values():
+            fold(child)
+        return state
+
+    return fold(RunState(run_id))
+
+
+def _decoded(line: str) -> Record:
+    try:
+        return decode(json.loads(line))
+    except StoreError as error:
+        raise UnreadableRun(str(error)) from None
 
 
 def save_records(

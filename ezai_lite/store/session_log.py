@@ -2,13 +2,17 @@
 
 So runs that overlap never interleave, and the log can be read from its end back to the last summary only.
 An entry is `{"run": id}`, or `{"pop": id, "keep": n}`, which hides all but that run's first n messages.
+
+A back end erases a log whatever its size, which could take a new run's entry with it. So whoever clears a
+session first sets a mark and then reads the log, and a new run first appends and then looks for the mark.
+At least one of them sees the other.
 """
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from ..core.errors import RunConflict
@@ -16,9 +20,16 @@ from ..core.messages import Message
 from ..journal.state import RunState
 from .backend import Backend, Put
 from .runs import load_run
+from .values import digest
 
 SESSIONS = "sessions"  # the space that lists them
+BY_USER = "sessions-by-user"  # older releases do not write this one; see `reindex.py`
+_CLEARING = "sessions-clearing"
 _PAGE = 64
+
+
+def by_user_key(key: str) -> str:
+    return digest(json.loads(key)[1]) + key
 
 
 class SessionLog:
@@ -32,17 +43,40 @@ class SessionLog:
     def size(self) -> int:
         return self.store.size(self.name)
 
+    def listing(self, value: str | None) -> list[Put]:
+        """What lists the session, or with `None` takes it off the lists."""
+        return [(SESSIONS, self.key, value), (BY_USER, by_user_key(self.key), value)]
+
     def append(self, position: int, entry: dict[str, Any]) -> None:
-        listed: list[Put] = [] if position else [(SESSIONS, self.key, "")]
-        self.store.append(self.name, position, [json.dumps(entry)], listed)
+        self.store.append(self.name, position, [json.dumps(entry)], [] if position else self.listing(""))
 
     def join(self, run_id: str) -> int:
-        """Give a new run its place at the session's end."""
+        """Give a new run its place at the session's end. `RunConflict` while the session is being cleared."""
+        entry = {"run": run_id}
         while True:
             position = self.size()
-            with suppress(RunConflict):
-                self.append(position, {"run": run_id})
+            try:
+                self.append(position, entry)
+            except RunConflict:
+                continue
+            if self.store.items(_CLEARING, digest(self.key)):
+                with self.clearing():  # if this is let in, whoever set the mark has finished or died
+                    pass
+            if self.store.read(self.name, position, position + 1) == [json.dumps(entry)]:
                 return position
+
+    @contextmanager
+    def clearing(self) -> Iterator[None]:
+        """Let no run join meanwhile."""
+        mark = digest(self.key)
+        with ExitStack() as held:
+            try:
+                held.enter_context(self.store.claim(f"{_CLEARING}:{mark}"))
+            except RunConflict:
+                raise RunConflict(f"session {self.id!r} is being cleared; try again in a moment") from None
+            held.callback(self.store.put, _CLEARING, mark, None)
+            self.store.put(_CLEARING, mark, "")
+            yield
 
     def entries(self, start: int, stop: int) -> Iterator[tuple[int, dict[str, Any]]]:
         """The entries between these positions, newest first, read a page at a time."""

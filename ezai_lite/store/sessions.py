@@ -9,10 +9,12 @@ from ..core.errors import ConfigError, RunConflict
 from ..core.ids import ANYONE
 from ..core.messages import Message
 from .backend import Backend
-from .erasing import erase_run
-from .runs import load_run, log_name
-from .session_log import SESSIONS, SessionLog
+from .erasing import clean_up, erase_run
+from .reindex import is_indexed
+from .runs import log_name, salvage_run
+from .session_log import BY_USER, SESSIONS, SessionLog
 from .superseding import is_unfinished, supersede
+from .values import digest
 
 
 class Session:
@@ -47,22 +49,48 @@ class Session:
 
     def clear(self) -> None:
         """Erase the session, its runs and their delegates. `RunConflict` if one of them is under way."""
-        runs = [(state.run_id, state.status) for state, _ in self._log.runs()]
-        for run_id in [run_id for run_id, status in runs if status == "running"]:
-            with self.store.claim(log_name(run_id)):
-                pass  # refuse before anything is erased
-        for run_id, _ in runs:
-            with self.store.claim(log_name(run_id)):
-                erase_run(self.store, load_run(self.store, run_id))
-        self.store.erase(self._log.name, [(SESSIONS, self._log.key, None)])
+        erase_session(self._log)
+        clean_up(self.store, quick=True)
 
     def __repr__(self) -> str:
         return f"Session({self.id!r}, user_id={self.user_id!r})"
 
 
+def erase_session(session: SessionLog, *, only_if_empty: bool = False) -> bool:
+    """Erase the session and its runs, and tell whether that was done."""
+    store = session.store
+    with session.clearing():
+        places = []
+        for position, entry in session.entries(0, session.size()):
+            if "run" not in entry:
+                continue
+            run_id = entry["run"]
+            state = salvage_run(store, run_id)
+            # A run takes its claim, then its place here, and only then writes its first record.
+            if not state.has_started or (session.is_at(state, position) and state.status == "running"):
+                with store.claim(log_name(run_id)):  # refuse before anything is erased
+                    state = salvage_run(store, run_id)
+            if session.is_at(state, position):
+                places.append((position, run_id))
+        if places and only_if_empty:
+            return False
+        for position, run_id in places:
+            with store.claim(log_name(run_id)):
+                state = salvage_run(store, run_id)
+                if session.is_at(state, position):
+                    erase_run(store, state)
+        store.erase(session.name, session.listing(None))
+    return True
+
+
 def list_sessions(store: Backend, id: str | None, user_id: str | None) -> list[Session]:
-    prefix = "" if id is None else json.dumps([id], ensure_ascii=False)[:-1] + ","
-    found = [Session(store, *json.loads(key)) for key, _ in store.items(SESSIONS, prefix)]
+    if user_id is not ANYONE and is_indexed(store):
+        owner = digest(user_id)
+        listed = [Session(store, *json.loads(key[len(owner) :])) for key, _ in store.items(BY_USER, owner)]
+        found = [session for session in listed if session._log.size()]  # an older release may have cleared it
+    else:
+        prefix = "" if id is None else json.dumps([id], ensure_ascii=False)[:-1] + ","
+        found = [Session(store, *json.loads(key)) for key, _ in store.items(SESSIONS, prefix)]
     return [session for session in found if user_id in (ANYONE, session.user_id)]
 
 

@@ -20,6 +20,7 @@ from .sql import SQLStore
 _MEMORY = ":memory:"
 _APPLICATION_ID = int.from_bytes(b"ezai", "big")
 _ATTEMPT_S = 0.05  # SQLite's own wait cannot be interrupted
+_QUICK_BYTES = 8_000_000  # a file that is rewritten in a moment
 _creating = threading.Lock()
 
 
@@ -47,11 +48,23 @@ class SQLiteStore(SQLStore):
     def __repr__(self) -> str:
         return f"SQLiteStore({self.path!r})"
 
-    def scrub(self) -> None:
-        """Rewrite the file and empty its `-wal`, so that neither holds erased text. Writers must wait."""
+    def scrub(self, *, quick: bool = False) -> None:
+        """Rewrite the file and empty its `-wal`, so that neither holds erased text. Writers must wait.
+
+        With `quick`, a large file is not rewritten, and nothing that is busy is waited for.
+        """
+        if quick:
+            self._once(self._rewrite_if_small)
+            self._once(lambda: self._attempt(self._empty_wal))
+            return
         # `secure_delete` is not enough: a row that once moved between pages leaves a copy where it was.
         self._use(lambda: self._execute("VACUUM"))
         self._use(self._empty_wal)
+
+    def _rewrite_if_small(self) -> None:
+        asked = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        if self._attempt(lambda: self._execute(asked))[0][0] <= _QUICK_BYTES:
+            self._execute("VACUUM")
 
     def _empty_wal(self) -> None:
         [(blocked, _, _)] = self._execute("PRAGMA wal_checkpoint(TRUNCATE)")

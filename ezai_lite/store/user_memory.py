@@ -8,6 +8,16 @@ from typing import Any
 
 from ..core.errors import ConfigError
 from .backend import Backend
+from .values import digest
+
+
+def memory_space(user_id: str) -> str:
+    return f"memory:{user_id}"
+
+
+def notes_space(user_id: str | None) -> str:
+    """For whatever else a part of this package keeps about a user. `delete_user` empties it."""
+    return f"user-notes:{digest(user_id)}"
 
 
 class UserMemory(MutableMapping[str, Any]):
@@ -15,7 +25,7 @@ class UserMemory(MutableMapping[str, Any]):
 
     def __init__(self, store: Backend, user_id: str) -> None:
         self._store = store
-        self._space = f"memory:{user_id}"
+        self._space = memory_space(user_id)
 
     def copy(self) -> dict[str, Any]:
         """All of it, as one consistent read."""
