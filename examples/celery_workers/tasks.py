@@ -8,6 +8,7 @@ from celery import Celery
 from ezai_lite import Agent, Limits, PostgresStore, ProviderError, RunConflict, RunContext, StoreError
 
 DATABASE_URL = os.environ["DATABASE_URL"]
+RECOVER_S = float(os.environ.get("RECOVER_S", "30"))
 
 app = Celery("tasks", broker=os.environ["REDIS_URL"], backend=os.environ["REDIS_URL"])
 app.conf.update(
@@ -16,6 +17,10 @@ app.conf.update(
     worker_prefetch_multiplier=1,
     # If a whole worker dies, Redis offers its messages again after this long.
     broker_transport_options={"visibility_timeout": int(os.environ.get("VISIBILITY_TIMEOUT_S", "600"))},
+    # `expires` keeps these from piling up while no worker is running.
+    beat_schedule={
+        "recover": {"task": "tasks.recover", "schedule": RECOVER_S, "options": {"expires": RECOVER_S}},
+    },
 )
 
 
@@ -58,3 +63,9 @@ def handle(self, message):
 def decide(self, run_id, **decisions):
     """Settle calls that a kill left in doubt, with `retry`, `deny` or `results`."""
     return outcome(self, lambda: agent.resume(run_id, **decisions))
+
+
+@app.task(ignore_result=True)
+def recover():
+    """Finish the runs of dead workers, without waiting for Redis to offer their messages again."""
+    return {result.run_id: result.status for result in agent.recover()}

@@ -1,16 +1,17 @@
-"""Asking the person at the terminal to decide a paused run's calls."""
+"""Asking the person at the terminal to decide a paused run's calls, and to answer its questions."""
 
 from __future__ import annotations
 
-import os
-import sys
+import getpass
+import json
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, TextIO
 
-from .arguments import command
+from .arguments import UsageError, command
 from .calls import show_call
+from .keyboard import ask, open_keyboard
 from .stored import GET_A_STORE, is_durable
 from .terminal import Terminal, brief
 
@@ -19,8 +20,16 @@ if TYPE_CHECKING:
     from ..journal.result import Result
     from ..store.store import Store
 
-# For each reason to pause, the keyword of `resume` that lets the call run, which is also its flag.
-_VERBS = {"approval": "approve", "in_doubt": "retry"}
+_CHOICES = {
+    "yes": "[y]es",
+    "no": "[n]o (and why)",
+    "edit": "[e]dit",
+    "took": "[t]ook effect already",
+    "later": "[l]ater",
+    "always": "[a]lways in this chat",
+}
+_TAKE_MORE = ("no", "edit")  # "yes but only half" is not a yes
+_DID_RUN = "A person confirmed that this call took effect. What it returned was lost."
 
 
 class Approver:
@@ -34,107 +43,130 @@ class Approver:
     def decide(self, pending: list[Pending]) -> dict[str, Any]:
         """Show the calls, and return the decisions as `resume` takes them.
 
-        There are none if one is put off, or if nobody is there to ask.
+        There are none if one is put off, or if nobody is there to ask. A wait is only shown.
         """
-        verdicts: dict[str, Any] = {"approve": [], "retry": [], "deny": {}}
-        with _keyboard(self._terminal) as keyboard:
-            if keyboard is None or any(item.reason not in _VERBS for item in pending):
-                for item in pending:
-                    show_call(item, self._terminal)
-                return {}
+        askers = {"approval": self._approve, "in_doubt": self._settle, "question": self._answer}
+        verdicts: dict[str, Any] = {}
+        with open_keyboard(self._terminal) as keyboard:
             for item in pending:
-                word, reason = self._ask(item, keyboard)
-                if word == "later":
+                if keyboard is None or item.reason not in askers:
+                    show_call(item, self._terminal)
+                    continue
+                verdict, detail = askers[item.reason](item, keyboard)
+                if verdict == "later":
                     return {}
-                if word == "no":
-                    verdicts["deny"][item.id] = reason
-                else:
-                    verdicts[_VERBS[item.reason]].append(item.id)
+                verdicts.setdefault(verdict, {})[item.id] = detail
+        if "retry" in verdicts:
+            verdicts["retry"] = list(verdicts["retry"])
+        approved = verdicts.get("approve", {})
+        if approved and all(approved.get(item.id, item.args) == item.args for item in pending):
+            verdicts["approve"] = list(approved)  # so that no change of arguments is recorded
         return verdicts
 
-    def _ask(self, item: Pending, keyboard: TextIO) -> tuple[str, str]:
-        # A call that may have run already is asked about each time, whatever was said of its tool.
-        may_stand = self._in_chat and item.reason == "approval"
-        if may_stand and (item.agent, item.name) in self._always:
+    def _approve(self, item: Pending, keyboard: TextIO) -> tuple[str, Any]:
+        if (item.agent, item.name) in self._always:
             self._terminal.note(f"  {brief(item.name)} is approved for this chat", "dim")
-            return "yes", ""
-        show_call(item, self._terminal)
-        choices = {"yes": "[y]es", "no": "[n]o (and why)", "later": "[l]ater"}
-        if may_stand:
-            choices["always"] = "[a]lways in this chat"
-        question = f"{_VERBS[item.reason].capitalize()}? {', '.join(choices.values())}: "
-        word, reason = self._answer(question, list(choices), keyboard)
+            return "approve", item.args
+        args = item.args
+        while True:
+            show_call(item._replace(args=args), self._terminal)
+            words = ["yes", "no", "edit", "later"]
+            if self._in_chat:
+                words.append("always")
+            word, rest = self._choose("Approve?", words, keyboard)
+            if word != "edit":
+                break
+            args = self._edit(args, rest, keyboard)
+        if word == "later":
+            return "later", None
+        if word == "no":
+            return "deny", rest
         if word == "always":
             self._always.add((item.agent, item.name))
-        return word, reason
+        return "approve", args
 
-    def _answer(self, question: str, words: list[str], keyboard: TextIO) -> tuple[str, str]:
-        """One of `words`, and the reason that may follow a no. Ctrl-C and Ctrl-D mean later."""
-        _drop_typed_keys(keyboard)
-        with suppress(KeyboardInterrupt):
-            while True:
-                self._terminal.note(question, end="")
-                if not (line := keyboard.readline()):
-                    break
-                typed, rest = [*line.replace(",", " ", 1).split(None, 1), "", ""][:2]
-                for word in words:
-                    # "yes but only half" is not a yes.
-                    if typed.lower() in (word, word[0]) and (word == "no" or not rest):
-                        return word, rest.strip()
-        self._terminal.note("")
+    def _edit(self, args: dict[str, Any], typed: str, keyboard: TextIO) -> dict[str, Any]:
+        change = typed or ask("Change which argument? NAME=VALUE: ", keyboard, self._terminal)
+        if change:
+            try:
+                return with_changes(args, [change])
+            except UsageError as error:
+                self._terminal.error(error)
+        return args
+
+    def _settle(self, item: Pending, keyboard: TextIO) -> tuple[str, Any]:
+        """A call that may have run already is asked about each time, whatever was said of its tool."""
+        show_call(item, self._terminal)
+        word, rest = self._choose("Retry?", ["yes", "no", "took", "later"], keyboard)
+        if word == "took":
+            outcome = ask("Its result, for the model (or only Enter): ", keyboard, self._terminal)
+            return "later" if outcome is None else "results", outcome or _DID_RUN
+        return {"yes": "retry", "no": "deny", "later": "later"}[word], rest
+
+    def _answer(self, item: Pending, keyboard: TextIO) -> tuple[str, Any]:
+        show_call(item, self._terminal)
+        answer = ask("Your answer (or only Enter, for later): ", keyboard, self._terminal)
+        return "results" if answer else "later", answer
+
+    def _choose(self, question: str, words: list[str], keyboard: TextIO) -> tuple[str, str]:
+        """One of `words`, and what was typed after it. Ctrl-C and Ctrl-D mean later."""
+        question = f"{question} {', '.join(_CHOICES[word] for word in words)}: "
+        while (line := ask(question, keyboard, self._terminal)) is not None:
+            typed, rest = [*line.split(None, 1), "", ""][:2]
+            typed, _, joined = typed.partition(",")  # as in "no,too soon"
+            rest = f"{joined} {rest}".strip()
+            for word in words:
+                if typed.lower() in (word, word[0]) and (word in _TAKE_MORE or not rest):
+                    return word, rest
         return "later", ""
 
 
-@contextmanager
-def _keyboard(terminal: Terminal) -> Iterator[TextIO | None]:
-    """The terminal that questions appear on. What is piped in is the prompt, and never an answer."""
-    if terminal.interactive:
-        yield sys.stdin
-    elif (descriptor := _open_terminal(terminal)) is None:
-        yield None
-    else:
-        with open(descriptor, encoding=terminal.err.encoding, errors="replace") as keyboard:
-            yield keyboard
+def with_changes(args: dict[str, Any], changes: Iterable[str]) -> dict[str, Any]:
+    """A call's arguments after each `NAME=VALUE`. The tool checks them before the decision is stored."""
+    changed = dict(args)
+    for change in changes:
+        name, equals, text = (part.strip() for part in change.partition("="))
+        if not (name and equals):
+            names = f"; the call has {', '.join(args)}" if args else ""
+            raise UsageError(f"write a change as NAME=VALUE, not {change!r:.80}{names}")
+        changed[name] = text
+        # An order's number must not turn from text into a number. Quotes let a text have \n in it.
+        if not isinstance(args.get(name), str) or text.startswith('"'):
+            with suppress(ValueError, RecursionError):
+                changed[name] = json.loads(text)
+    return changed
 
 
-def _open_terminal(terminal: Terminal) -> int | None:
-    if not terminal.err.isatty():
+def decider(args: Namespace) -> str | None:
+    """Who a decision is recorded as coming from."""
+    if args.by is not None:
+        return str(args.by)
+    try:
+        return getpass.getuser()
+    except (ImportError, KeyError, OSError):  # a container's user may have no name
         return None
-    if sys.platform == "win32":
-        with suppress(OSError):
-            return os.open("CONIN$", os.O_RDONLY)
-    else:
-        with suppress(OSError):
-            if os.tcgetpgrp(terminal.err.fileno()) != os.getpgrp():
-                return None  # a job in the background would be suspended for reading
-        with suppress(OSError):
-            return os.open(os.ttyname(terminal.err.fileno()), os.O_RDONLY | os.O_NOCTTY)
-        with suppress(OSError):  # after `su`, the device itself is still the first user's
-            return os.open("/dev/tty", os.O_RDONLY)
-    return None
-
-
-def _drop_typed_keys(keyboard: TextIO) -> None:
-    """Keys typed before a question are no answer to it."""
-    if sys.platform == "win32":
-        import msvcrt
-
-        while msvcrt.kbhit():
-            msvcrt.getwch()
-    else:
-        with suppress(ImportError):
-            import termios
-
-            with suppress(termios.error, OSError):
-                termios.tcflush(keyboard, termios.TCIFLUSH)
 
 
 def explain_pause(result: Result, store: Store | None, args: Namespace, terminal: Terminal) -> None:
-    """Give the command that decides the calls later."""
+    """Give the command that goes on with the run later."""
     if not is_durable(store):
         terminal.note(f"The run is paused, and without a store it cannot be resumed; {GET_A_STORE}.", "red")
         return
-    decidable = [item for item in result.pending if item.reason in _VERBS]
-    flags = [word for item in decidable for word in (f"--{_VERBS[item.reason]}", item.id)]
-    terminal.note("The run is paused. To go on (or with --deny ID to refuse a call):")
+    flags = [word for item in result.pending if item.reason != "waiting" for word in _flags(item)]
+    if flags:
+        terminal.note("The run is paused. To go on (or with --deny ID to refuse a call):")
+    else:
+        terminal.note("The run goes on when its result is delivered. To give that yourself:")
+        flags = [word for item in result.pending for word in _flags(item)]
     terminal.note(f"  {command(args, 'resume', result.run_id, *flags)}")
+    if any(item.reason == "in_doubt" for item in result.pending):
+        terminal.note("If a call did run, write --result ID TEXT in place of --retry ID.")
+
+
+def _flags(item: Pending) -> list[str]:
+    return {
+        "approval": ["--approve", item.id],
+        "in_doubt": ["--retry", item.id],
+        "question": ["--answer", item.id, "TEXT"],
+        "waiting": ["--result", item.id, "TEXT"],
+    }[item.reason]

@@ -19,6 +19,7 @@ from ..core.version import __version__
 from ..models import PROVIDERS
 from ..store.runs import STATUSES
 from .positionals import Place, assign
+from .times import age
 
 FAILED, USAGE, PAUSED, INTERRUPTED = 1, 2, 3, 130
 
@@ -91,6 +92,10 @@ def _many(name: str, help: str, metavar: str) -> tuple[str, dict[str, Any]]:
     return _flag(name, help, metavar, action="append", default=[])
 
 
+def _outcome(name: str, help: str) -> tuple[str, dict[str, Any]]:
+    return name, {"metavar": ("ID", "TEXT"), "nargs": 2, "action": "append", "default": [], "help": help}
+
+
 _DIRECTORY = _flag("directory", "the agent's directory (default: the current one)", "DIR", nargs="?")
 _ENV = _many("--env-file", "read variables from this file, in place of DIR/.env", "PATH")
 _STORE = _flag("--store", "a SQLite file or a database's URL, in place of agent.yaml's", "PATH")
@@ -111,7 +116,9 @@ _LIMITS = [
     _flag("--max-usd", "stop before spending more", "USD", type=float),
     _flag("--timeout-s", "stop after this long", "SECONDS", type=float),
 ]
-_RUNNING = [*_LOADING, _USER, _JSON, *_LIMITS]
+_BY = _flag("--by", "who is recorded as deciding (default: your login name)", "NAME")
+_RUN = _flag("run_id", "the run, the start of its id, or last", "RUN")
+_RUNNING = [*_LOADING, _USER, _BY, _JSON, *_LIMITS]
 _STORED = [_DIRECTORY, _ENV, _STORE, _USER]
 _LISTENING = [
     *_LOADING,
@@ -174,11 +181,26 @@ _COMMANDS = {
         "go on with a run that paused or stopped",
         [
             *_RUNNING,
-            _flag("run_id", "the run, or the start of its id", "RUN"),
+            _RUN,
             _many("--approve", "let this pending call run", "ID"),
+            _many("--set", "change an argument of the one call that is approved", "NAME=VALUE"),
             _many("--deny", "refuse this pending call", "ID"),
             _many("--retry", "run again a call that may have run already", "ID"),
             _flag("--reason", "what the model is told of the denials", "TEXT", default=""),
+            _outcome("--answer", "answer this pending question"),
+            _outcome("--result", "give the result of a call that waits, or that did run"),
+        ],
+    ),
+    "cancel": ("running:cancel", "end a run for good, wherever it is running", [*_STORED, _RUN, _JSON]),
+    "recover": (
+        "recovery:recover",
+        "finish the runs that were killed or whose wait is over, and exit",
+        [
+            *_LOADING,
+            _JSON,
+            _flag(
+                "--max-age", "leave runs that died longer ago (default: 1d)", "AGE", type=age, default="1d"
+            ),
         ],
     ),
     "batch": ("batch:batch", "answer each line of a file", None),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Iterator
 from difflib import SequenceMatcher
 from typing import TYPE_CHECKING, Any
@@ -15,7 +16,11 @@ if TYPE_CHECKING:
 Line = tuple[str, str]  # its text and its style
 
 MAX_COMPARED_LINES = 1000  # comparing takes quadratic time; a longer edit is all of the old, then the new
-_WHY = {"approval": "needs approval", "in_doubt": "was cut off, and may have run already"}
+_WHY = {
+    "approval": "needs approval",
+    "in_doubt": "may have run already",
+    "waiting": "waits for its result",
+}
 
 
 def show_call(item: Pending, terminal: Terminal) -> None:
@@ -30,7 +35,23 @@ def describe(item: Pending) -> str:
 
 
 def _lines(item: Pending) -> Iterator[Line]:
-    yield f"{brief(item.name)} (agent {brief(item.agent)}) {_WHY.get(item.reason, 'is waiting')}:", "yellow"
+    if item.reason == "question":
+        yield f"{brief(item.agent)} asks:", "yellow"
+    else:
+        yield f"{brief(item.name)} (agent {brief(item.agent)}) {_WHY[item.reason]}:", "yellow"
+        yield from _arguments(item)
+    if item.note:
+        yield from _quoted(item.note)
+    if item.until is not None:
+        yield f"The wait ends at {local_time(item.until)}.", "yellow"
+
+
+def local_time(at: float | None) -> str:
+    """A `time.time()` value on this machine's clock, to the minute."""
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(at))
+
+
+def _arguments(item: Pending) -> Iterator[Line]:
     args = dict(item.args)
     is_edit = item.name.endswith("edit_file") and all(
         isinstance(args.get(key), str) for key in ("old", "new")
@@ -39,11 +60,15 @@ def _lines(item: Pending) -> Iterator[Line]:
     texts: list[tuple[str, str]] = []
     for line in json.dumps(_set_aside(args, "", texts), indent=2, ensure_ascii=False).split("\n"):
         yield "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in line), "yellow"
-    # Each line of a text has a margin, so that it cannot pass for one of ours.
     for path, text in texts:
         yield f"{_visible(path)}:", "yellow"
-        yield from ((f"  | {_visible(line)}", "") for line in text.split("\n"))
+        yield from _quoted(text)
     yield from edit
+
+
+def _quoted(text: str) -> Iterator[Line]:
+    """Each line has a margin, so that it cannot pass for one of ours."""
+    return ((f"  | {_visible(line)}", "") for line in text.split("\n"))
 
 
 def _set_aside(value: Any, path: str, texts: list[tuple[str, str]]) -> Any:

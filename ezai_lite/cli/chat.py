@@ -72,14 +72,18 @@ class _Chat:
         self.driver = Driver(self.agent, self.args, self.terminal, self.args.user, in_chat=True)
 
     def talk(self) -> int:
-        # A run that is left paused ends the chat, since another message would supersede it.
-        if self.reopened and self.attempt(self.catch_up) == PAUSED:
+        if self.reopened and self.attempt(self.catch_up) == PAUSED and self.awaits_a_person():
             return PAUSED
         while (line := self.read_line()) is not None:
-            if line and self.attempt(lambda: self.handle(line)) == PAUSED:
+            if line and self.attempt(lambda: self.handle(line)) == PAUSED and self.awaits_a_person():
                 return PAUSED
         self.say_how_to_return()
         return 0
+
+    def awaits_a_person(self) -> bool:
+        """A decision that is put off ends the chat, as another message would drop it. A wait outlives one."""
+        latest = self.driver.latest
+        return latest is None or any(item.reason != "waiting" for item in latest.pending)
 
     def attempt(self, action: Callable[[], int]) -> int:
         """The chat outlives a run that fails or is stopped."""

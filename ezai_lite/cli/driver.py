@@ -11,9 +11,9 @@ from ..agent import Agent
 from ..core.content import Part
 from ..core.errors import ConfigError, LimitExceeded
 from ..core.events import Event
-from ..journal.result import Result
+from ..journal.result import Result, state_of
 from ..runtime.limits import Limits
-from .approval import Approver, explain_pause
+from .approval import Approver, decider, explain_pause
 from .arguments import PAUSED, UsageError, command
 from .calls import show_call
 from .sessions import note_session
@@ -52,7 +52,8 @@ class Driver:
         return self._finish(self._resumed(run, verdicts))
 
     def _resumed(self, run: Result, verdicts: dict[str, Any]) -> Generator[Event, None, None]:
-        return self._agent.resume_stream(run, **verdicts, hooks=[self._keep], **self._options)
+        by = decider(self._args)
+        return self._agent.resume_stream(run, **verdicts, by=by, hooks=[self._keep], **self._options)
 
     def _keep(self, event: Event) -> None:
         """As a hook, since a stream that Ctrl-C cut short yields no last event."""
@@ -65,7 +66,7 @@ class Driver:
         try:
             result = watch(events, terminal, answer=not args.json)
             while result.status == "paused" and (verdicts := self._decide(result)):
-                result = watch(self._resumed(result, verdicts), terminal)
+                result = self._go_on(result, verdicts)
         except (Exception, KeyboardInterrupt) as error:
             self._stopped(error)
             raise
@@ -74,6 +75,16 @@ class Driver:
             return 0
         explain_pause(result, self._agent.store, args, terminal)
         return PAUSED
+
+    def _go_on(self, paused: Result, verdicts: dict[str, Any]) -> Result:
+        """Changed arguments that do not fit their tool leave the run as it was, to be asked about again."""
+        try:
+            return watch(self._resumed(paused, verdicts), self._terminal)
+        except ConfigError as error:
+            if error.result is not None or not isinstance(verdicts.get("approve"), dict):
+                raise
+            self._terminal.error(error)
+            return paused
 
     def _decide(self, result: Result) -> dict[str, Any]:
         if not self._args.json:
@@ -93,7 +104,8 @@ class Driver:
             self._terminal.note("")  # past the ^C
         if result := self.latest:
             self._report(result)
-            if is_durable(self._agent.store) and result.started_at is not None:
+            can_go_on = result.started_at is not None and not state_of(result).is_over
+            if can_go_on and is_durable(self._agent.store):
                 limit = error.limit if isinstance(error, LimitExceeded) else None
                 more = [_flag(limit), "MORE"] if limit and limit in self._args else []
                 self._terminal.suggest_next(command(self._args, "resume", result.run_id, *more))

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import json
 import os
-import time
 from argparse import Namespace
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..agent import Agent
 from ..core.errors import ConfigError
@@ -17,11 +16,14 @@ from ..providers.interface import fallback_entries_of, name_of
 from ..tracing import format_spans
 from .approval import explain_pause
 from .arguments import FAILED
-from .calls import describe
+from .calls import describe, local_time
 from .directory import opened
 from .stored import Stored, stored
 from .terminal import Terminal, brief
 from .watching import as_json, dollars, spend
+
+if TYPE_CHECKING:
+    from ..store.budgets import Budget
 
 
 def validate(args: Namespace, terminal: Terminal) -> int:
@@ -58,6 +60,7 @@ def _inventory(agent: Agent, no_model: str) -> Iterator[str]:
     optional = {
         "skills": [skill.name for skill in agent.skills],
         "limits": [f"{name} {value:,}" for name, value in agent.limits.given.items()],
+        "budgets": [_terms(budget) for budget in agent.budgets],
         "guardrails": [
             f"{getattr(each, '__name__', type(each).__name__)} ({stage})"
             for stage, guardrails in (("input", agent.guardrails), ("output", agent.output_guardrails))
@@ -68,6 +71,16 @@ def _inventory(agent: Agent, no_model: str) -> Iterator[str]:
     for handoff in agent.handoffs:
         yield _row("subagent", [f"{handoff.agent.name} ({handoff.mode})"])
         yield from (f"  {line}" for line in _inventory(handoff.agent, "its parent's"))
+
+
+def _terms(budget: Budget) -> str:
+    caps = []
+    if budget.max_usd is not None:
+        caps.append(f"${budget.max_usd:,g}")
+    if budget.max_total_tokens is not None:
+        caps.append(f"{budget.max_total_tokens:,} tokens")
+    each = "".join(f" per {unit}" for unit in (budget.per, budget.period) if unit)
+    return f"{budget.name} ({' and '.join(caps)}{each})"
 
 
 def runs(args: Namespace, terminal: Terminal) -> None:
@@ -94,7 +107,7 @@ def runs(args: Namespace, terminal: Terminal) -> None:
 def _run_row(result: Result) -> list[str]:
     spent = [f"{result.usage.total:,}", dollars(result.cost)]
     words = [brief(result.agent, 40), brief(result.input, 40)]
-    return [brief(result.run_id, 256), _when(result), result.status, *spent, *words]
+    return [brief(result.run_id, 256), local_time(result.started_at), result.status, *spent, *words]
 
 
 def _show_run(kept: Stored, args: Namespace, terminal: Terminal) -> None:
@@ -107,14 +120,10 @@ def _show_run(kept: Stored, args: Namespace, terminal: Terminal) -> None:
         explain_pause(result, kept.store, args, terminal)
 
 
-def _when(result: Result) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(result.started_at))
-
-
 def _story(result: Result) -> Iterator[str]:
     yield f"run {brief(result.run_id, 256)}: {result.status}"
     facts = {
-        "started": f"{_when(result)}, by {result.trigger}",
+        "started": f"{local_time(result.started_at)}, by {result.trigger}",
         "agent": result.agent,
         "session": result.session_id,
         "user": result.user_id,
@@ -128,6 +137,15 @@ def _story(result: Result) -> Iterator[str]:
         yield _row(
             "failed" if call.error else "call", [f"{brief(call.name)} {arguments} -> {brief(call.output)}"]
         )
+    for decision in result.decisions:
+        words = [decision.verdict]
+        if decision.by is not None:
+            words += ["by", brief(decision.by)]
+        if decision.args is not None:
+            words += ["with", brief(json.dumps(decision.args, ensure_ascii=False), 1000)]
+        if decision.at is not None:
+            words += ["at", local_time(decision.at)]
+        yield _row("decided", [" ".join(words)])
     for block in result.text, format_spans(result.spans), *map(describe, result.pending):
         if block:
             yield f"\n{block}"

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import os
 from argparse import Namespace
+from typing import Any
 
 from ..agent import Agent
 from ..core.errors import ConfigError
 from ..journal.result import Result
 from ..loader import Directory
 from ..loader.folder import is_agent
+from .approval import with_changes
 from .arguments import FAILED, UsageError
 from .chat import chat
 from .directory import opened
 from .driver import Driver
 from .inputs import attach, read_prompt
+from .recovery import has_news
 from .sessions import last_run, last_session, new_session
 from .stored import GET_A_STORE, is_durable, stored
 from .terminal import Terminal, brief
+from .watching import as_json
 
 
 def run(args: Namespace, terminal: Terminal) -> int:
@@ -58,15 +62,22 @@ def _earlier_session(agent: Agent, args: Namespace, terminal: Terminal) -> str |
 
 
 def _warn_of_pause(agent: Agent, session_id: str, args: Namespace, terminal: Terminal) -> None:
-    if agent.store and (last := last_run(agent.store, session_id, args.user)) and last.status == "paused":
-        names = ", ".join(brief(item.name) for item in last.pending)
-        terminal.warn(f"this conversation was paused for {names}; a new message drops what awaits approval")
+    last = last_run(agent.store, session_id, args.user) if agent.store else None
+    if last is None or last.status != "paused":
+        return
+    if names := ", ".join(brief(item.name) for item in last.pending if item.reason != "waiting"):
+        terminal.warn(f"this conversation was paused for {names}; a new message drops what awaits you")
 
 
 def resume(args: Namespace, terminal: Terminal) -> int:
     with stored(args) as runs:
         found = runs.find(args.run_id)
-    verdicts = {"approve": args.approve, "retry": args.retry, "deny": dict.fromkeys(args.deny, args.reason)}
+    verdicts = {
+        "approve": _approvals(args, found),
+        "retry": args.retry,
+        "deny": dict.fromkeys(args.deny, args.reason),
+        "results": dict(args.answer + args.result),
+    }
     is_unfinished_tick = found.trigger == "schedule" and found.status != "done"
     with opened(args, terminal, deliveries=is_unfinished_tick) as loaded:
         driver = Driver(loaded.agent, args, terminal, found.user_id)
@@ -77,12 +88,36 @@ def resume(args: Namespace, terminal: Terminal) -> int:
     return FAILED if undelivered else code
 
 
+def _approvals(args: Namespace, run: Result) -> Any:
+    if not args.set:
+        return args.approve
+    if len(args.approve) != 1:
+        raise UsageError("--set changes the arguments of one call; name it with a single --approve ID")
+    # With the decided ones too, the same command given twice asks for the same thing.
+    known = {each.id: each.args for each in run.decisions} | {each.id: each.args for each in run.pending}
+    return {id: with_changes(known.get(id) or {}, args.set) for id in args.approve}
+
+
 def _deliver(loaded: Directory, before: Result, after: Result | None) -> int:
     """Send a scheduled run's outcome where its schedule says, if it has a new one. Counts the failures."""
     from ..schedules import Scheduler
 
-    if after is None or (after.status, after.pending) == (before.status, before.pending):
+    if after is None or not has_news(before, after):
         return 0
     scheduler = Scheduler(loaded.agent, [each for each in loaded.schedules if each.deliver])
     scheduler.deliver(after)
     return scheduler.undelivered
+
+
+def cancel(args: Namespace, terminal: Terminal) -> None:
+    with stored(args) as runs:
+        # Cancelling only writes to the store, so an agent of the right name will do.
+        result = Agent(name=runs.agent, store=runs.store).cancel(runs.find(args.run_id))
+    if args.json:
+        terminal.show_json(as_json(result))
+    elif result.stop_reason == "cancelled":
+        terminal.show(f"Run {brief(result.run_id, 256)} is cancelled.")
+    elif result.status == "running":
+        terminal.show(f"Run {brief(result.run_id, 256)} is told to stop, and will in a moment.")
+    else:
+        terminal.show(f"Run {brief(result.run_id, 256)} had ended already: it is {result.status}.")

@@ -17,7 +17,7 @@ _FILES = {
     "agent.yaml": """\
 description: Answers a shop's customers about their orders.
 {model}
-tools: [order_status, refund]  # from tools/; also built in: current_time, add, http_get
+tools: [order_status, refund]  # from tools/; also built in: ask_user, current_time, http_get
 needs_approval: [refund]       # the run pauses until a person decides
 subagents:
   writer: fresh                # shared takes over; fresh and forked report back
@@ -74,6 +74,11 @@ cron: "0 9 * * mon-fri"
 timezone: UTC
 input: What is the status of order A100?
 """,
+    "evals/order-status.yaml": """\
+input: What is the status of order A100?
+calls: {order_status: {order_id: A100}}
+contains: Friday
+""",
     ".ezai/.gitignore": "*\n",
 }
 
@@ -100,6 +105,7 @@ def init(args: Namespace, terminal: Terminal) -> None:
         "ask once": command(args, "run", "What is the status of order A100?"),
         "chat": command(args, "run"),
         "in a browser": command(args, "dev"),
+        "test it": command(args, "eval"),
     }
     terminal.note(f"\nTry it{f' (on {model}; agent.yaml sets the model)' if model else ''}:")
     for what, words in steps.items():

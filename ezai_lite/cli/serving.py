@@ -19,6 +19,7 @@ from .approval import explain_pause
 from .arguments import FAILED, PAUSED, UsageError
 from .calls import show_call
 from .directory import load_with_flags, opened
+from .recovery import delivering, recovering
 from .terminal import Terminal, brief
 from .watching import spend
 
@@ -45,7 +46,9 @@ def schedules(args: Namespace, terminal: Terminal) -> int:
         terminal.show_table([["NAME", "CRON", "NEXT", "INPUT"], *rows])
         if not args.list:
             loaded.agent.choose_model()  # a missing key should show now, not at the first tick
-            with suppress(KeyboardInterrupt):  # one that comes before the scheduler takes over the signals
+            agent = delivering(loaded.agent, scheduler)
+            # Ctrl-C may come before the scheduler takes over the signals.
+            with suppress(KeyboardInterrupt), recovering(agent, None, terminal):
                 terminal.note("Waiting for the next one. Ctrl-C stops.", "dim")
                 scheduler.run()
     return FAILED if scheduler.undelivered else 0
@@ -87,7 +90,8 @@ def serve(args: Namespace, terminal: Terminal) -> int:
         scheduler = _scheduler(loaded, args, terminal)
         if loaded.schedules:
             served.append(scheduler)
-        if own or not loaded.channels or (args.host, args.port) != (None, None):
+        takes_webhooks = any(hasattr(each, "http_routes") for each in served)
+        if own or takes_webhooks or not loaded.channels or (args.host, args.port) != (None, None):
             http = http_channel(own, host=args.host, port=args.port)
             served.append(http)
 
@@ -96,9 +100,11 @@ def serve(args: Namespace, terminal: Terminal) -> int:
                 terminal.note(f"Serving {loaded.agent.name} at {http.url} (Ctrl-C stops)")
 
             threading.Thread(target=announce, daemon=True).start()
-        with suppress(KeyboardInterrupt):
+        agent = delivering(loaded.agent, scheduler)
+        deps_for = own.deps_for if own else None
+        with suppress(KeyboardInterrupt), recovering(agent, deps_for, terminal) as stop:
             terminal.note(f"Starting {', '.join(each.name for each in served)}")
-            channels.serve(loaded.agent, served)
+            channels.serve(agent, served, stop)
     return FAILED if scheduler.undelivered else 0
 
 

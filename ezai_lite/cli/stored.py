@@ -47,9 +47,14 @@ class Stored:
         return self.store.runs(status, user_id=self.user, session_id=session_id, agent=agent, limit=limit)
 
     def find(self, run_id: str) -> Result:
-        """The run with this id, or the one whose id begins with it. The agent's own come first."""
+        """The run with this id, or the one whose id begins with it. The agent's own come first.
+
+        `last` is the agent's newest.
+        """
         if self.exists and (result := self.store.result(run_id, user_id=self.user)):
             return result
+        if run_id == "last" and (newest := self.runs(1)):
+            return newest[0]
         for everyone in False, True:
             found = [each for each in self.runs(RECENT, everyone=everyone) if each.run_id.startswith(run_id)]
             if len(found) > 1:

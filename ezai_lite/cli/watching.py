@@ -65,7 +65,8 @@ def as_json(result: Result) -> dict[str, Any]:
     """What a served agent tells a client, and what only its operator sees."""
     return {
         **summary(result),
-        **{key: getattr(result, key) for key in ("user_id", "trigger", "text")},
+        **{key: getattr(result, key) for key in ("user_id", "trigger", "text", "stop_reason")},
         "error": result.error and reword(result.error),
-        **{key: [each._asdict() for each in getattr(result, key)] for key in ("calls", "pending", "spans")},
+        **{key: [each._asdict() for each in getattr(result, key)] for key in ("calls", "decisions", "spans")},
+        "pending": [{**each._asdict(), "note": each.note, "until": each.until} for each in result.pending],
     }

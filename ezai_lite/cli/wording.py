@@ -19,7 +19,8 @@ _WORDS = [
     (r"\btool\(function, name=\.\.\.\)", "@tool(name=...)"),
     (r"\b(sandbox|shell|network)=True", r"'\1: true'"),
     (r"pass region=, such as 'us-east-1', or ", ""),
-    (r"use retry, deny or results", "use --retry or --deny"),
+    (r"use retry, deny or results", "use --retry, --deny or --result"),
+    (r"use results or deny", "use --result or --deny"),
     (r"use approve or deny", "use --approve or --deny"),
     (
         r"\b(protocol|base_url|region|project|location)=(?=[ ,;)]|$)",

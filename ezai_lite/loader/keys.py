@@ -19,6 +19,15 @@ SETTINGS = {
     "extra": {str: object},
 }
 _LIMITS = {"max_turns": int, "max_total_tokens": int, "max_usd": float, "timeout_s": float}
+_BUDGET = {
+    "name": str,
+    "max_usd": float,
+    "max_total_tokens": int,
+    "per": ("user", "session"),
+    "period": ("day", "month"),
+    "timezone": str,
+    **dict.fromkeys(["max_turns", "timeout_s"], Advice("this is for one run; put it under 'limits'")),
+}
 _MODEL = {
     "id": str,
     "context_window": int,
@@ -84,6 +93,13 @@ def _server_form(node: Node) -> Any:
     return Expanded(_SERVER, optional="optional" in values and values["optional"].value is True)
 
 
+def _budgets_form(node: Node) -> Any:
+    """A list of budgets, a single one, or a map of names to budgets."""
+    if node.kind == "map" and any(value.kind == "map" for _, value in node.value):
+        return Expanded({str: _BUDGET})
+    return Expanded([_BUDGET])
+
+
 def _redact_form(node: Node) -> Any:
     """`true`, `false`, a list of patterns, or the capitals of a ready one without the brackets."""
     is_ready = node.text.isupper() and not isinstance(node.value, bool)
@@ -110,6 +126,7 @@ AGENT: dict[str, Any] = {
     "workspace": Expanded(Either(scalar=str, map=_WORKSPACE)),
     "mcp": [Depending(_server_form)],
     "limits": _LIMITS,
+    "budgets": Depending(_budgets_form),
     "store": Expanded(str),
     "compaction": Either(
         scalar=bool, map={"at_tokens": int, "at_share": float, "keep_messages": int, "prompt": Prose}
@@ -141,5 +158,22 @@ SCHEDULES = [
 ]
 
 HTTP = Expanded(
-    {"host": str, "port": int, "token": str, "max_body_bytes": int, "max_runs": int, "allowed_hosts": [str]}
+    {
+        **dict.fromkeys(["host", "token"], str),
+        **dict.fromkeys(["port", "max_body_bytes", "max_runs"], int),
+        **dict.fromkeys(["approvals", "changed_arguments", "deliveries"], bool),
+        "allowed_hosts": [str],
+        "heartbeat_s": float,
+    }
+)
+
+SLACK = Expanded(
+    {
+        **dict.fromkeys(["bot_token", "signing_secret", "path", "base_url"], str),
+        "approvers": [str],
+        "max_runs": int,
+        "token": Advice("did you mean 'bot_token'?"),
+        "app_token": Advice("Socket Mode is not used; Slack calls this server, so give 'signing_secret'"),
+        **dict.fromkeys(["host", "port"], Advice("Slack shares the HTTP channel's; set it in http.yaml")),
+    }
 )

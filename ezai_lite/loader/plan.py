@@ -106,6 +106,9 @@ class Planner:
         with self.faults.at(config.value.get("name", config).where):
             to_id("name", keywords["name"])
         check_settings(config, self.faults)
+        if keywords.get("budgets") and self.store is None and "store" not in config.value:
+            problem = "without a store, each process counts from zero; write 'store: agent.db'"
+            self.faults.warn(config.value["budgets"].where, problem)
         prompt = self._prompt_file(folder, config)
         with self.faults.at():
             keywords["instructions"] = prompt and read_text(prompt, prompt).strip()
@@ -219,6 +222,8 @@ class Planner:
             provider = above[1]
         if "max_usd" in getattr(plan.keywords.get("limits"), "given", ()):
             budget = plan.config.value["limits"].value["max_usd"].where
+        elif any(each.max_usd is not None for each in plan.keywords.get("budgets", ())):
+            budget = plan.config.value["budgets"].where
         if budget and (problem := lack_of_price(model, provider)):
             self.faults.add(budget, problem)
         for subagent, _ in plan.subagents:

@@ -28,6 +28,7 @@ _REMEDIES = {
     **dict.fromkeys(["channels.yaml", "channels.yml"], "each channel is a file in channels/"),
     **dict.fromkeys(["http.yaml", "slack.yaml"], "move it into channels/"),
     **dict.fromkeys(["subagents.yaml", "subagents.yml"], "each subagent is a folder in subagents/"),
+    **dict.fromkeys(["evals.yaml", "evals.yml"], "move it into evals/"),
     "tools.yaml": "tools are Python files in tools/",
     "skills.md": "move it into skills/",
     ".env.txt": "name it .env",

@@ -102,10 +102,10 @@ class Toolbox:
 
 
 def _built_in() -> dict[str, Any]:
-    from ..tools.builtin import add, current_time, http_get
+    from ..tools.builtin import add, ask_user, current_time, http_get
 
-    tools = [current_time, add, http_get, remember, forget]
-    return dict(zip(["current_time", "add", "http_get", "remember", "forget"], tools))
+    tools = [current_time, add, http_get, ask_user, remember, forget]
+    return dict(zip(["current_time", "add", "http_get", "ask_user", "remember", "forget"], tools))
 
 
 def _is_imported(candidate: Any, module: str) -> bool:

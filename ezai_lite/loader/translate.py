@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..context.builder import ContextBuilder
 from ..context.compaction import Compaction
@@ -11,10 +11,13 @@ from ..runtime.limits import Limits, check_number
 from ..schema import shape_of
 from ..tools import Tool
 from .faults import Faults
-from .forms import Entry
+from .forms import Entry, lacks
 from .guardrails import read_guardrails
 from .keys import SETTINGS
 from .toolbox import Toolbox
+
+if TYPE_CHECKING:
+    from ..store.budgets import Budget
 
 _AS_THEY_ARE = ("name", "description", "parallel_tools", "max_result_chars")
 
@@ -41,6 +44,8 @@ def keywords(config: Entry, toolbox: Toolbox, brought: list[Tool]) -> dict[str, 
         made["around_tool"] = toolbox.find(keys["around_tool"])
     if "limits" in keys:
         made["limits"] = _limits(keys["limits"], faults)
+    if "budgets" in keys:
+        made["budgets"] = _budgets(keys["budgets"], faults)
     if "output_type" in keys:
         made["output_type"] = _output_type(keys["output_type"], toolbox)
     return made
@@ -52,6 +57,24 @@ def _limits(entry: Entry, faults: Faults) -> Limits:
         with faults.at(limit.where):
             given.update(Limits(**{key: limit.value}).given)
     return Limits(**given)
+
+
+def _budgets(listed: Entry, faults: Faults) -> list[Budget]:
+    from ..store.budgets import Budget
+
+    entries = listed.value
+    if isinstance(entries, dict):
+        entries = [
+            entry._replace(value={"name": Entry(name, entry.where), **entry.value})
+            for name, entry in entries.items()
+        ]
+    budgets = []
+    for entry in entries:
+        # The name is the account's key. One made up here would change, and forget what was spent.
+        if not lacks(entry, "name", faults):
+            with faults.at(entry.where):
+                budgets.append(Budget(**entry.plain()))
+    return budgets
 
 
 def _compaction(entry: Entry | None, faults: Faults) -> Compaction | None:

@@ -12,8 +12,10 @@ from pathlib import Path
 import pytest
 import requests
 
+from tests.cli.test_waiting import ASK, CHARGE, DESK, PAY, export, last
+from tests.examples.programs import results
 from tests.loader.support import write
-from tests.server import HANG, chat, chunk, error, sse
+from tests.server import HANG, Reply, Server, chat, chunk, error, sse
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(os.name != "posix", reason="needs terminals and signals")]
 
@@ -145,6 +147,51 @@ def test_a_call_that_a_crash_cut_off_is_asked_about(start, ezai, shop, model):
     screen = start("resume", "shop", json.loads(ezai("runs", "shop", "--json").out)[0]["run_id"])
     screen.answer(r"(?s)may have run already.*Retry\?", "n")
     screen.expect("Left alone.")
+
+
+def test_a_chat_answers_changes_arguments_settles_a_doubt_and_outlasts_a_wait(start, shop, model):
+    write(shop, DESK)
+    model.steps += [ASK, PAY, CHARGE, export(3600), chat("Still at it.")]
+    screen = start("run", "shop")
+    screen.answer("\n.*> ", "Help")
+    screen.answer(r"(?s)Which order.*Your answer.*: ", "Number 7")
+    screen.answer(r"Approve\?", "e amount=lots")
+    screen.answer(r'(?s)"lots".*Approve\?', "y")
+    screen.answer(r'(?s)do not fit pay.*"amount": 250.*Approve\?', "edit")
+    screen.answer("NAME=VALUE: ", "amount=100")
+    screen.answer(r'(?s)"amount": 100.*Approve\?', "y")
+    screen.answer(r"(?s)The bank hung up.*Retry\?", "t")
+    screen.answer("Its result.*: ", "ch_1")
+    screen.answer("(?s)waits for its result.*\n\\S*> ", "Any news?")
+    screen.answer("(?s)Still at it.*> ", "/exit")
+    assert screen.process.wait(60) == 0
+    *settled, waiting = results(model.requests[-1])
+    assert settled == ["Number 7", "paid 100 for '7'", "ch_1"] and "under way" in waiting
+
+
+def test_cancel_ends_a_run_that_another_process_is_running(start, ezai, model):
+    model.steps.append(sse(chunk("Thinking"), HANG))
+    screen = start("run", "shop", "Hi")
+    screen.expect("Thinking")
+    assert "told to stop" in ezai("cancel", "shop", "last").out
+    screen.expect("error: .*cancelled")
+    assert (screen.process.wait(60), last(ezai)["stop_reason"]) == (1, "cancelled")
+
+
+def test_serve_finishes_and_delivers_a_killed_schedule_and_then_keeps_recovering(start, ezai, shop, model):
+    model.steps += [HANG, HANG, export(0.5), chat("Nothing came.")]
+    with Server(then=Reply("ok")) as hook:
+        write(shop, {**DESK, "schedules/morning.yaml": f"cron: '@yearly'\ninput: Go\ndeliver: {hook.url}"})
+        killed = start("schedules", "shop", "--run", "morning")
+        model.wait_for(1)
+        killed.stop(signal.SIGKILL)
+        cron = start("recover", "shop")
+        model.wait_for(2)
+        assert cron.stop() == 130, "and SIGTERM must leave the run for the next recovery"
+        server = start("serve", "shop", "--port", "0")
+        server.expect(r"(?s)recovered: .* is paused for export.*recovered: .* is done")
+        assert server.stop() == 0
+    assert [each.json["status"] for each in hook.requests] == ["stopped", "paused", "done"]
 
 
 def test_sigterm_leaves_a_run_that_can_be_resumed(start, ezai, model):

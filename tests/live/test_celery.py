@@ -55,8 +55,10 @@ def site(redis_url, postgres_url, monkeypatch):
         process.wait()
 
     def start_worker(pool="solo", size=1):
-        command = [sys.executable, "-m", "celery", "-A", "tasks", "worker", "-P", pool, "-c", str(size)]
-        command += ["--without-mingle", "--without-gossip"]
+        return start("worker", "-P", pool, "-c", str(size), "--without-mingle", "--without-gossip")
+
+    def start(*words):
+        command = [sys.executable, "-m", "celery", "-A", "tasks", *words]
         process = subprocess.Popen(command, cwd=EXAMPLE, env=environment(**on(model)), start_new_session=True)
         stack.callback(end, process)
         return process
@@ -65,7 +67,7 @@ def site(redis_url, postgres_url, monkeypatch):
         return sorted(order for (order,) in sql(postgres_url, "SELECT order_id FROM shipments"))
 
     with Server() as model, tasks["app"], ExitStack() as stack:
-        yield SimpleNamespace(**tasks, model=model, start_worker=start_worker, shipped=shipped)
+        yield SimpleNamespace(**tasks, model=model, start=start, start_worker=start_worker, shipped=shipped)
     assert not model.steps
 
 
@@ -93,6 +95,23 @@ def test_a_killed_workers_run_is_finished_by_another(site, postgres_url):
     assert (
         site.model.requests[2].json == site.model.requests[1].json
     )  # only the cut-off reply is bought again
+
+
+def test_beat_has_a_killed_run_finished_before_its_message_comes_again(
+    site, postgres_url, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("VISIBILITY_TIMEOUT_S", "3600")
+    monkeypatch.setenv("RECOVER_S", "1")
+    site.model.steps += [ship(1), HANG, chat("Shipped.")]
+    first = site.start_worker()
+    task = site.handle.delay("Ship order 1.")
+    site.model.wait_for(2)
+    kill(first)
+    site.start_worker()
+    beat = site.start("beat", "--schedule", str(tmp_path / "beat"))
+    with PostgresStore(postgres_url) as store:
+        wait_until(lambda: store.result(task.id).status == "done", beat)
+    assert (site.shipped(), task.state) == ([1], "PENDING")
 
 
 def test_a_killed_pool_process_is_replaced_and_its_run_goes_on(site):
