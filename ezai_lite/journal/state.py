@@ -50,7 +50,7 @@ class RunState:
         self.agent = ""  # the one in control
         self.handoffs: list[str] = []  # the tools by which control was handed over
         self.limits: dict[str, Any] = {}
-        self.budgets: dict[str, r.BudgetTerms] = {}
+        self.budgets: list[r.BudgetTerms] = []
         self.decisions: dict[str, r.StoredDecision] = {}
         self.inbox_read = 0
 
@@ -76,6 +76,7 @@ class RunState:
         self.cost: float | None = 0.0
         self.known_cost = 0.0  # the part of `cost` that has a price
         self.unconfirmed_cost = 0.0  # of lost replies for which nothing was reserved
+        self.unseen_requests = 0  # how often a process died when it may have been waiting for a reply
         self.reserved: list[r.ReserveRecord] = []  # calls whose price is not known, and so counts in full
         self.spans: list[Span] = []
 
@@ -143,6 +144,8 @@ class RunState:
             self._add(record["message"])
 
     def _on_resume(self, record: r.ResumeRecord) -> None:
+        if self.status == "running" and not self.open and self.records[-1]["type"] != "reserve":
+            self.unseen_requests += 1
         self.status = "running"
         self.end = None
         self.corrections = 0
@@ -151,10 +154,12 @@ class RunState:
 
     def _take_limits(self, record: r.StartRecord | r.ResumeRecord) -> None:
         self.limits.update(record["limits"])
-        for terms in record.get("budgets", ()):
-            self.budgets[terms["name"]] = terms
+        if given := record.get("budgets"):  # one name may stand for several, such as a day's and a month's
+            names = [terms["name"] for terms in given]
+            self.budgets = [*(terms for terms in self.budgets if terms["name"] not in names), *given]
 
     def _on_spend(self, record: r.SpendRecord) -> None:
+        self.unseen_requests = 0
         self.usage += record["usage"]
         self.cost = add_costs(self.cost, record["cost"])
         self.known_cost += record["cost"] or 0.0

@@ -64,16 +64,14 @@ class Room:
         self.refusal = refusal
 
 
-def wanted_output(asked: int | None, price: Price) -> int:
-    """The cap that a call gets when money is no object."""
-    if asked:
-        return asked
+def wanted_output(price: Price, likely_input: int) -> int:
+    """The cap that a call gets when money is no object, and its caller set none."""
     wanted = min(price.models[0].max_output or UNKNOWN_MAX_OUTPUT, MAX_OUTPUT)
     # Some servers, such as vLLM, refuse a request whose input and cap together pass the window.
     for window in filter(None, (model.context_window for model in price.models)):
         free = window - price.input_tokens
-        if free < _TIGHT_WINDOW:  # but the input is a bound, and text takes about a quarter of that
-            free = (window - price.input_tokens // 4) // 2
+        if free < _TIGHT_WINDOW:  # but the input is a bound, and may be far above the truth
+            free = max(free, (window - likely_input) // 2)
         wanted = min(wanted, max(free, MIN_OUTPUT))
     return wanted
 

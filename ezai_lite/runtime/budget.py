@@ -7,7 +7,7 @@ flight.
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +22,13 @@ if TYPE_CHECKING:
 
 Scope = tuple[RunState, Mapping[str, Any]]  # a run, and the limits that cover it and its delegates
 
-_PAUSE_S = 0.01
+
+def pauses() -> Iterator[float]:
+    """How long to wait each time for room. They grow, since each look at an account reads the store."""
+    pause_s = 0.01
+    while True:
+        yield pause_s
+        pause_s = min(1.5 * pause_s, 0.25)
 
 
 class Ticket:
@@ -45,7 +51,7 @@ class Gate:
 
         `reserve` is told whether other calls are in flight. It raises to refuse, and gives False to wait.
         """
-        while True:
+        for pause_s in pauses():
             with self._lock:
                 is_crowded = any(other is not ticket for other in self._in_flight)
                 refusal = self._out_of_turns(ticket)
@@ -54,7 +60,7 @@ class Gate:
                 if not refusal and (reserve is None or reserve(is_crowded)):
                     self._in_flight.append(ticket)
                     return
-            stop.sleep(_PAUSE_S)  # the others may yet give back what they reserved
+            stop.sleep(pause_s)  # the others may yet give back what they reserved
 
     def leave(self, ticket: Ticket) -> None:
         with self._lock:

@@ -25,7 +25,7 @@ class Holding:
         self._store = store
         self._caller = caller
         self._top_id = top_id
-        self._read: dict[str, tuple[Account, Balance, list[Budget]]] = {}
+        self._read: dict[object, tuple[Account, Balance, list[Budget]]] = {}
         self._holds: list[Hold] = []
         self.input_tokens = 0  # what the holds cover
         self.cap = 0
@@ -35,9 +35,10 @@ class Holding:
         session_id = self._caller.session_id or f"run:{self._top_id}"  # a run without one is its own session
         for budget in self._budgets:
             account = budget.account(self._store, self._caller.user_id, session_id)
-            if account.id not in self._read:  # a repeated name is charged once, and each amount applies
-                self._read[account.id] = account, account.read(), []
-            self._read[account.id][2].append(budget)
+            key = id(account.store), account.id  # without a store, each Budget object has its own accounts
+            if key not in self._read:  # a repeated name is charged once, and each amount applies
+                self._read[key] = account, account.read(), []
+            self._read[key][2].append(budget)
         return [room for each in self._read.values() for room in self._rooms(*each)]
 
     def _rooms(self, account: Account, balance: Balance, budgets: list[Budget]) -> list[Room]:
@@ -50,18 +51,19 @@ class Holding:
             for unit, most, spent, held in amounts:
                 if most is not None:
                     left = most - spent - held
-                    refusal = partial(
-                        self._refusal, budget, account, f"{show(unit, left)} of {show(unit, most)}"
-                    )
+                    why = f"{show(unit, left)} of {show(unit, most)} is left"
+                    if held:
+                        why += f" while calls under way hold {show(unit, held)}"
+                    refusal = partial(self._refusal, budget, account, why)
                     rooms.append(Room(unit, left, held, _SHARE, refusal))
         return rooms
 
-    def _refusal(self, budget: Budget, account: Account, left: str, needed: str) -> LimitExceeded:
+    def _refusal(self, budget: Budget, account: Account, why: str, needed: str) -> LimitExceeded:
         remedy = "raise its amount to go on"
         if account.renews_at is not None:
             remedy = f"it renews at {budget.when(account.renews_at)}, or {remedy}"
         return LimitExceeded(
-            f"budget {budget.name!r} stops the run: {left} is left, and {needed}; {remedy}",
+            f"budget {budget.name!r} stops the run: {why}, and {needed}; {remedy}",
             limit="budget",
             run_id=self._top_id,
             budget=budget.name,

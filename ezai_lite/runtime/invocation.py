@@ -93,8 +93,9 @@ class Invocation:
     def own_budgets(self) -> Sequence[Budget]:
         """Those that were given to this run, now or earlier. Giving a name again changes its amount."""
         budgets = list(self.options.budgets)
-        for name, terms in self.state.budgets.items():
-            if any(budget.name == name for budget in budgets):
+        for terms in self.state.budgets:
+            name = terms["name"]
+            if any(budget.name == name for budget in self.options.budgets):
                 continue
             if self.writer.store is None:
                 raise ConfigError(

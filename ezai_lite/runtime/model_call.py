@@ -8,7 +8,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 
 from ..core.completion import Completion, Request, with_cost
-from ..core.errors import ConfigError, ProviderError
+from ..core.errors import Cancelled, ConfigError, LimitExceeded, ProviderError
 from ..core.events import Event, ReasoningDelta, RetryEvent, TextDelta
 from ..core.usage import Usage
 from .budget import Ticket
@@ -17,6 +17,8 @@ from .invocation import Invocation
 if TYPE_CHECKING:
     from ..journal.records import Record, SpendRecord
     from .reservation import Reservation
+
+_STOPS = (Cancelled, LimitExceeded, KeyboardInterrupt)
 
 
 class ModelCall:
@@ -28,14 +30,16 @@ class ModelCall:
         self._ticket = Ticket(invocation.scopes(), is_turn=is_turn)
         self.reservation: Reservation | None = None
         limits = [limits for _, limits in self._ticket.scopes]
-        if invocation.active.budgets or any(
-            "max_usd" in each or "max_total_tokens" in each for each in limits
-        ):
+        has_own_cap = any("max_usd" in each or "max_total_tokens" in each for each in limits)
+        if invocation.state.unseen_requests and not has_own_cap:
+            self._count_unseen()
+        if invocation.active.budgets or has_own_cap:
             from . import reservation
 
             self.reservation = reservation.Reservation(invocation, request)
         self._retries = 0
         self._may_be_billed = False  # for the attempt under way, which has not reported its usage
+        self._next_attempt_at = 0.0
         self.has_shown_text = False
 
     def __enter__(self) -> ModelCall:
@@ -50,10 +54,11 @@ class ModelCall:
         reserve = self.reservation.make if self.reservation else None
         self._invocation.gate.admit(self._ticket, self._invocation.stop, reserve)
 
-    def __exit__(self, *error: object) -> None:
+    def __exit__(self, kind: object = None, error: object = None, traceback: object = None) -> None:
         invocation = self._invocation
         try:
-            if self._may_be_billed:
+            was_waiting_to_retry = time.monotonic() < self._next_attempt_at
+            if self._may_be_billed and not (was_waiting_to_retry and isinstance(error, _STOPS)):
                 self._count_as_lost(is_last=True)
             elif self.reservation:
                 records, puts = self.reservation.release()
@@ -134,22 +139,39 @@ class ModelCall:
             if self.reservation:  # what was reserved is gone, and the next attempt needs its own
                 self._invocation.gate.leave(self._ticket)
                 self._admit()
+            else:
+                self._invocation.writer.flush(self._invocation.state)  # or a kill would hide this attempt
             self._may_be_billed = True
+        self._next_attempt_at = time.monotonic() + delay_s
         self._retries += 1
         self._invocation.emitter.queue(RetryEvent(attempt=self._retries, error=error, delay_s=delay_s))
 
     def _count_as_lost(self, *, is_last: bool) -> None:
-        invocation, model = self._invocation, self._invocation.active.model
+        invocation = self._invocation
         self._may_be_billed = False
-        spend: SpendRecord = {"type": "spend", "usage": Usage(), "cost": 0.0, "turn": 0}
-        if self.reservation:
+        if self.reservation:  # its `reserve` record stays, and counts as unconfirmed
             records, puts = self.reservation.forfeit()
             invocation.writer.defer(invocation.state, *records, puts=puts)
-        elif model.priced:
+        spend = self._lost_replies(0 if self.reservation else 1)
+        if is_last and not invocation.active.model.priced:
+            spend["cost"] = None  # unknown, which is not 0
+        invocation.writer.defer(invocation.state, spend)
+
+    def _count_unseen(self) -> None:
+        """Only a run's own cap journals a request before it is sent, since that takes a commit.
+
+        Without one, assume that each process which died at this point had sent this same request.
+        """
+        invocation = self._invocation
+        invocation.writer.defer(invocation.state, self._lost_replies(invocation.state.unseen_requests))
+
+    def _lost_replies(self, count: int) -> SpendRecord:
+        active = self._invocation.active
+        spend: SpendRecord = {"type": "spend", "usage": Usage(), "cost": 0.0, "turn": 0}
+        if count and active.model.priced:
             from .allowance import most_cost
 
-            spend["unconfirmed"] = most_cost(self._request, invocation.active.provider.possible_models(model))
-            invocation.writer.defer(invocation.state, spend)
-        if is_last and not model.priced:
-            spend["cost"] = None  # unknown, which is not 0
-            invocation.writer.defer(invocation.state, spend)
+            most = most_cost(self._request, active.provider.possible_models(active.model))
+            caps = [budget.max_usd for budget in active.budgets if budget.max_usd is not None]
+            spend["unconfirmed"] = min([count * most, *caps])
+        return spend

@@ -61,5 +61,5 @@ class Options:
         """With that stored run's own limits and budgets, for a new run that continues its work."""
         from ..store.budgets import Budget
 
-        budgets = [Budget(**terms) for terms in state.budgets.values()]
+        budgets = [Budget(**terms) for terms in state.budgets]
         return Options(self.deps, Limits(**{**state.limits, **self.limits}), budgets, self.hooks, self.cancel)

@@ -13,12 +13,13 @@ from collections.abc import Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..context.size import Meter
+from ..context.size import BYTES_PER_TOKEN, Meter, likely_tokens
 from ..core.completion import Completion, Request
 from ..core.errors import ConfigError
 from ..core.messages import Message
 from ..journal.state import RunState
 from .allowance import MIN_OUTPUT, USEFUL_OUTPUT, Price, Room, Unit, choose_cap, show, wanted_output
+from .budget import pauses
 from .invocation import Invocation
 from .limits import exceeded
 
@@ -58,7 +59,7 @@ class Reservation:
         self._meter = Meter(request, [model.id for model in models])
         self._price = Price(models, self._meter.most_tokens)
         self._has_counted = False
-        self._waits_until = time.monotonic() + MAX_WAIT_S
+        self._waits_until: float | None = None
         self._holding: Holding | None = None
         self._is_reserved = False
         self.cap = 0
@@ -94,8 +95,11 @@ class Reservation:
         """Hold the first call's price in the accounts before the run joins its session, or raise."""
         holding = self._new_holding()
         assert holding is not None
-        while not ((cap := self._fit([], holding.read(), False)) and holding.take(self._price, cap)):
-            self._invocation.stop.sleep(0.01)
+        for pause_s in pauses():
+            cap = self._fit([], holding.read(), False)
+            if cap and holding.take(self._price, cap):
+                break
+            self._invocation.stop.sleep(pause_s)
         self._invocation.gate.keep_advance(holding)
 
     def _usable_advance(self) -> Holding | None:
@@ -121,14 +125,14 @@ class Reservation:
         """The cap that every room allows, or 0 to wait."""
         rooms = [*own_rooms, *account_rooms]
         self._check_prices(rooms)
-        if not self.cap and self._is_tight(rooms):
+        if not self.cap and not self._has_counted and self._is_tight(rooms):
             self._count()
         price, asked = self._price, self._request.settings.max_tokens
-        wanted = self.cap or wanted_output(asked, price)
+        wanted = self.cap or asked or wanted_output(price, self._likely_input())
         least = self.cap or self._least_output(wanted)
         comfortable = max(least, min(wanted, USEFUL_OUTPUT))
 
-        may_wait = time.monotonic() < self._waits_until
+        may_wait = self._may_wait()
         must_wait = False
         for room in rooms:
             affordable = price.affordable(room.unit, room.left)
@@ -155,6 +159,20 @@ class Reservation:
         self.could_offer_more = cap < most
         return cap
 
+    def _may_wait(self) -> bool:
+        """Whoever holds the rest may have died, so the wait is bounded, and leaves time for the call."""
+        now, remaining_s = time.monotonic(), self._invocation.stop.remaining_s
+        if self._waits_until is None:
+            wait_s = MAX_WAIT_S if remaining_s is None else min(MAX_WAIT_S, remaining_s / 2)
+            self._waits_until = now + wait_s
+        return now < self._waits_until
+
+    def _likely_input(self) -> int:
+        if self._price.input_tokens != self._meter.most_tokens:  # the vendor has counted it
+            return self._price.input_tokens
+        guess = max(likely_tokens(self._request.messages), self._price.input_tokens // BYTES_PER_TOKEN)
+        return min(guess, self._price.input_tokens)
+
     def _least_output(self, wanted: int) -> int:
         """Cut text is continued, but a cut call starts again. Less than it had would only be cut again."""
         state = self._invocation.state
@@ -166,9 +184,9 @@ class Reservation:
     def _is_tight(self, rooms: list[Room]) -> bool:
         """Whether the input's bound takes so much of a limit, or of the window, that a count would help."""
         price = self._price
+        shortest = Price(price.models, 1)  # if even this is too much, no count could help
         for room in rooms:
-            for_input = price.of(room.unit, 0)
-            if for_input / 16 < room.left < 3 * for_input:  # with less than that left, no count could help
+            if shortest.of(room.unit, MIN_OUTPUT) <= room.left < 3 * price.of(room.unit, MIN_OUTPUT):
                 return True
         windows = [model.context_window for model in price.models if model.context_window]
         return not self._request.settings.max_tokens and price.input_tokens > min(windows, default=1e18) / 2
@@ -181,7 +199,8 @@ class Reservation:
         tokens = self._invocation.active.provider.count_tokens(
             self._request._replace(deadline=stop.deadline, cancel=stop)
         )
-        if tokens and tokens < self._price.input_tokens:
+        has_files = any(message.files for message in self._request.messages)  # which we only estimate
+        if tokens and (tokens < self._price.input_tokens or has_files):
             self._price = Price(self._price.models, tokens)
 
     def _check_prices(self, rooms: list[Room]) -> None:
@@ -228,6 +247,7 @@ class Reservation:
             invocation.writer.defer(invocation.state, record)
         self.cap = cap
         self._is_reserved = True
+        self._waits_until = None  # a further attempt may wait as long again
 
     def release(self) -> tuple[list[Record], list[Put]]:
         """What to commit for an attempt that certainly cost nothing."""
