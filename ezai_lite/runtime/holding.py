@@ -94,7 +94,7 @@ class Holding:
         puts = []
         for hold in holds:
             put = hold.settlement(hold.usd if usd is None else usd, hold.tokens if tokens is None else tokens)
-            if self._store is None:
+            if hold.account.store is not self._store:  # it is in a Budget object, outside the run's commit
                 hold.account.store.put(*put)
             else:
                 puts.append(put)
