@@ -13,7 +13,7 @@ FLOORS = [
     "tools providers store aws",
     "context skills mcp tracing guardrails testing",
     "agent runtime",
-    "channels schedules",
+    "channels schedules evals",
     "loader",
     "cli",
     "__init__ __main__",

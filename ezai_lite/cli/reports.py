@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ..agent import Agent
 from ..core.errors import ConfigError
 from ..journal.result import Result
+from ..loader.evals import read_evals
 from ..models import catalog
 from ..providers.interface import fallback_entries_of, name_of
 from ..tracing import format_spans
@@ -36,6 +37,8 @@ def validate(args: Namespace, terminal: Terminal) -> int:
         terminal.show(_row("store", [store] if agent.store else []))
         terminal.show(_row("schedules", [f"{each.name} ({each.cron})" for each in loaded.schedules]))
         terminal.show(_row("channels", [channel.name for channel in loaded.channels]))
+        if cases := read_evals(agent):
+            terminal.show(_row("eval cases", [str(len(cases))]))
     for line in loaded.unchecked:
         terminal.note(f"not checked: {line}", "dim")
     if loaded.unlisted:

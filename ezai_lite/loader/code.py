@@ -41,12 +41,18 @@ class Code:
         """Each `*.py` of one of the agent's folders, by its stem. What fails to run is a fault."""
         modules = {}
         for path in folder.files((".py",)):
-            try:
-                modules[stem(path)] = self._import(path)
-            except (Exception, SystemExit) as error:
-                self.broken.append(path)
-                self.faults.add(*self._explain(error, path))
+            if module := self.module(path, self.faults):
+                modules[stem(path)] = module
         return modules
+
+    def module(self, path: str, faults: Faults) -> ModuleType | None:
+        """One file of one of the agent's folders, or None after a fault."""
+        try:
+            return self._import(path)
+        except (Exception, SystemExit) as error:
+            self.broken.append(path)
+            faults.add(*self._explain(error, path))
+            return None
 
     def files(self) -> set[str]:
         """The paths of the agent's files that have been imported."""
