@@ -19,7 +19,7 @@ from ..core.version import __version__
 from ..models import PROVIDERS
 from ..store.runs import STATUSES
 from .positionals import Place, assign
-from .times import age
+from .times import age, when
 
 FAILED, USAGE, PAUSED, INTERRUPTED = 1, 2, 3, 130
 
@@ -118,6 +118,9 @@ _LIMITS = [
 ]
 _BY = _flag("--by", "who is recorded as deciding (default: your login name)", "NAME")
 _RUN = _flag("run_id", "the run, the start of its id, or last", "RUN")
+_GROUPS = ("day", "user", "agent", "model")
+_ALL = _flag("--all", "the runs of every agent that shares the store")
+_SINCE = _flag("--since", "only from then on: 12h, 7d, today or 2026-03-01", "WHEN", type=when)
 _RUNNING = [*_LOADING, _USER, _BY, _JSON, *_LIMITS]
 _STORED = [_DIRECTORY, _ENV, _STORE, _USER]
 _LISTENING = [
@@ -206,19 +209,47 @@ _COMMANDS = {
     "batch": ("batch:batch", "answer each line of a file", None),
     "eval": ("evaluate:evaluate", "try the agent on the cases in its evals/", None),
     "runs": (
-        "reports:runs",
+        "runs:runs",
         "list stored runs, or show one with its trace",
         [
             _DIRECTORY,
-            _flag("run_id", "a run, or the start of its id", "RUN", nargs="?"),
+            _flag("run_id", "a run, the start of its id, or last", "RUN", nargs="?"),
             _ENV,
             _STORE,
             _USER,
             _JSON,
-            _flag("--all", "those of every agent that shares the store"),
+            _ALL,
+            _SINCE,
+            _flag("--turn", "show what the model was sent in this turn of RUN", "N", type=whole_number),
             _flag("--session", "only this conversation's", "ID"),
             _flag("--status", f"only those that are {', '.join(STATUSES)}", "STATUS", choices=STATUSES),
             _flag("--limit", "how many to list (default: 20)", "N", type=whole_number, default=20),
+        ],
+    ),
+    "spend": (
+        "spending:spend",
+        "add up what the stored runs cost",
+        [
+            *_STORED,
+            _JSON,
+            _ALL,
+            _SINCE,
+            _flag("--before", "only until then", "WHEN", type=when),
+            _flag("--by", "day (the default), user, agent or model", "WHAT", choices=_GROUPS, default="day"),
+            _flag("--timezone", "where days and dates begin (default: UTC)", "ZONE", default="UTC"),
+        ],
+    ),
+    "prune": (
+        "pruning:prune",
+        "delete old runs, or all of one user's data",
+        [
+            _DIRECTORY,
+            _ENV,
+            _STORE,
+            _flag("--older-than", "delete the runs that ended this long ago, such as 30d", "AGE", type=age),
+            _ALL,
+            _flag("--user", "delete this user's runs, sessions and memory, of every agent", "ID"),
+            _flag("--yes", "do not ask first"),
         ],
     ),
     "schedules": (

@@ -41,7 +41,7 @@ def _lines(item: Pending) -> Iterator[Line]:
         yield f"{brief(item.name)} (agent {brief(item.agent)}) {_WHY[item.reason]}:", "yellow"
         yield from _arguments(item)
     if item.note:
-        yield from _quoted(item.note)
+        yield from ((line, "") for line in quoted(item.note))
     if item.until is not None:
         yield f"The wait ends at {local_time(item.until)}.", "yellow"
 
@@ -62,13 +62,13 @@ def _arguments(item: Pending) -> Iterator[Line]:
         yield "".join(char if char.isprintable() else json.dumps(char)[1:-1] for char in line), "yellow"
     for path, text in texts:
         yield f"{_visible(path)}:", "yellow"
-        yield from _quoted(text)
+        yield from ((line, "") for line in quoted(text))
     yield from edit
 
 
-def _quoted(text: str) -> Iterator[Line]:
+def quoted(text: str) -> list[str]:
     """Each line has a margin, so that it cannot pass for one of ours."""
-    return ((f"  | {_visible(line)}", "") for line in text.split("\n"))
+    return [f"  | {_visible(line)}" for line in text.split("\n")]
 
 
 def _set_aside(value: Any, path: str, texts: list[tuple[str, str]]) -> Any:

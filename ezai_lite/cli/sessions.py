@@ -5,15 +5,14 @@ That one is noted in the store. The store's latest session would not do: it may 
 
 from __future__ import annotations
 
-import hashlib
 import os
 from typing import TYPE_CHECKING
+
+from ..store.user_memory import notes_space
 
 if TYPE_CHECKING:
     from ..journal.result import Result
     from ..store.store import Store
-
-_SPACE = "terminal-sessions"
 
 
 def new_session() -> str:
@@ -23,13 +22,13 @@ def new_session() -> str:
 
 def note_session(store: Store, agent: str, user_id: str | None, session_id: str) -> None:
     """Make this the session that `last_session` gives."""
-    store.put(_SPACE, _key(agent, user_id), session_id)
+    store.put(notes_space(user_id), _key(agent), session_id)
 
 
 def last_session(store: Store, agent: str, user_id: str | None) -> str | None:
     """The session that this user last sent this agent a message in, from the command line."""
-    key = _key(agent, user_id)
-    return dict(store.items(_SPACE, key)).get(key)
+    key = _key(agent)
+    return dict(store.items(notes_space(user_id), key)).get(key)
 
 
 def last_run(store: Store, session_id: str, user_id: str | None) -> Result | None:
@@ -37,6 +36,5 @@ def last_run(store: Store, session_id: str, user_id: str | None) -> Result | Non
     return next(iter(store.runs(user_id=user_id, session_id=session_id, limit=1)), None)
 
 
-def _key(agent: str, user_id: str | None) -> str:
-    """A digest, since the key outlives the erasing of that user's data."""
-    return hashlib.sha256(ascii([agent, user_id]).encode()).hexdigest()
+def _key(agent: str) -> str:
+    return f"terminal-session:{agent}"

@@ -6,7 +6,7 @@ import os
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import ConfigError
 from ..core.ids import ANYONE
@@ -37,14 +37,15 @@ class Stored:
         """Looking must not create a SQLite file, least of all one whose name was mistyped."""
         return os.path.exists(getattr(self.store, "path", "."))
 
-    def runs(
-        self, limit: int, *, status: str | None = None, session_id: str | None = None, everyone: bool = False
-    ) -> list[Result]:
-        """The agent's latest runs; with `everyone`, those of all the agents that share the store."""
+    def runs(self, limit: int, *, everyone: bool = False, **only: Any) -> list[Result]:
+        """The agent's latest runs; with `everyone`, those of all the agents that share the store.
+
+        `only` has further keywords of `Store.runs`.
+        """
         if not self.exists:
             return []
         agent = None if everyone else self.agent
-        return self.store.runs(status, user_id=self.user, session_id=session_id, agent=agent, limit=limit)
+        return self.store.runs(user_id=self.user, agent=agent, limit=limit, **only)
 
     def find(self, run_id: str) -> Result:
         """The run with this id, or the one whose id begins with it. The agent's own come first.

@@ -155,3 +155,8 @@ def brief(value: object, most: int = 160) -> str:
     """The start of a text on one line, so that it cannot pass for a line of ours."""
     text = " ".join(plain(str(value)[: 4 * most]).split())
     return text if len(text) <= most else text[: most - 3] + "..."
+
+
+def row(label: str, values: list[str]) -> str:
+    """One fact of a report, in line with the others."""
+    return f"  {label + ':':<12}{', '.join(values) or 'none'}"

@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Union
 from urllib.parse import urlsplit
 
-from ..core.errors import Cancelled, ConfigError, EzaiError, ProviderError
+from ..core.errors import Cancelled, ConfigError, EzaiError, LimitExceeded, ProviderError
 from ..core.stop import Flag, Stop
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def send(destination: Destination, report: Report, cancel: Flag | None) -> str |
         attempts += 1
         try:
             retries.wait_or_raise(failure, None)
-        except (ProviderError, Cancelled):
+        except (ProviderError, Cancelled, LimitExceeded):
             return f"{failure} (attempts: {attempts})"
 
 

@@ -19,18 +19,18 @@ from typing import TYPE_CHECKING, Any
 from ..core.errors import ConfigError, EzaiError, RunConflict
 from ..core.ids import to_id
 from ..core.log import log
+from ..core.stop import Flag, Stop
 from .delivery import report_of, send
 from .schedule import Schedule
 
 if TYPE_CHECKING:
     from ..agent import Agent
-    from ..core.stop import Flag
     from ..journal.result import Result
     from ..store.store import Store
 
 _POLL_S = 0.1  # one long wait would not notice the machine sleeping or its clock being set
 _CORRECTION_S = 3 * 3600  # a clock set back by more was wrong; by less, we wait for it to catch up
-_CANCEL_S = 5  # for a cancelled run to record that it stopped
+_CANCEL_S = 5  # for a stopped run to record that
 _TICKS = "schedule-ticks"  # the store's space for each schedule's latest tick
 
 
@@ -38,7 +38,7 @@ class Scheduler:
     """Runs an agent on schedules. It is also a channel.
 
     `on_result(schedule, outcome)` gets each run's Result or exception, on the run's thread. A tick noticed
-    more than `grace_s` late is skipped. On stopping, runs get `drain_s` to finish and are then cancelled.
+    more than `grace_s` late is skipped. On stopping, runs get `drain_s` to finish and are then stopped.
     `clock` gives seconds since the epoch. `undelivered` counts the outcomes whose delivery was given up.
     """
 
@@ -127,7 +127,7 @@ class Scheduler:
     def run(self, stop: threading.Event | None = None) -> None:
         """Fire ticks until `stop` is set or, on the main thread, SIGTERM or SIGINT comes.
 
-        A second signal cancels the runs in progress without waiting for `drain_s`.
+        A second signal stops the runs in progress without waiting for `drain_s`.
         """
         with _counting_signals() as signals:
             self._serve(self.agent, stop or threading.Event(), signals)
@@ -137,7 +137,7 @@ class Scheduler:
         self._serve(agent, stop, [])
 
     def _serve(self, agent: Agent, stop: threading.Event, signals: list[int]) -> None:
-        cancel = threading.Event()
+        cancel = Stop()
         jobs: list[threading.Thread] = []
         try:
             for schedule, tick in self._ticks(lambda: bool(signals) or stop.wait(_POLL_S)):
@@ -150,7 +150,7 @@ class Scheduler:
                 jobs = [thread for thread in (*jobs, job) if thread.is_alive()]
             _join(jobs, self._drain_s, lambda: len(signals) > 1)
         finally:
-            cancel.set()
+            cancel.expire()  # nobody cancelled these runs, so `recover` may go on with them
             _join(jobs, _CANCEL_S, lambda: len(signals) > 2)
 
     def _ticks(self, wait: Callable[[], bool]) -> Iterator[tuple[Schedule, float]]:
@@ -172,7 +172,7 @@ class Scheduler:
                     due[schedule] = following
                     yield schedule, tick
 
-    def _job(self, agent: Agent, schedule: Schedule, tick: float, cancel: threading.Event) -> None:
+    def _job(self, agent: Agent, schedule: Schedule, tick: float, cancel: Flag) -> None:
         with ExitStack() as held:
             try:
                 is_ours = self._take(agent, schedule, tick, held)

@@ -12,7 +12,6 @@ import pytest
 
 from ezai_lite import (
     Agent,
-    Cancelled,
     ConfigError,
     ProviderError,
     RunConflict,
@@ -206,16 +205,16 @@ def test_a_broken_store_is_reported_and_the_next_tick_fires(tmp_path):
     assert running.ticks() == ["0901Z"]
 
 
-def test_a_run_that_outlasts_the_drain_is_cancelled_and_can_be_resumed():
+def test_a_run_that_outlasts_the_drain_is_stopped_and_then_recovered():
     gate = Gate()
     agent = agent_that(gate, store=SQLiteStore(":memory:"))
     with Running(agent, [every_minute("slow")], drain_s=0) as running:
         running.move(MINUTE, settle=False)
         assert gate.reached.wait(30)
     _, error = running.outcomes.get(timeout=30)
-    assert isinstance(error, Cancelled)
+    assert error.result.stop_reason == "deadline"
     gate.opened.set()
-    assert agent.resume(error.result.run_id).text == "ok"
+    assert [result.text for result in agent.recover()] == ["ok"]
 
 
 def test_fire_runs_now_each_time_and_raises_what_the_run_raises():
