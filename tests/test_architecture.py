@@ -22,6 +22,7 @@ FLOORS = [
 MAY_ASSIGN = {"runtime/loop: heard.result", "schedules/scheduler: error.result"}
 # Other libraries' objects, whose fields happen to share a name with one of ours.
 MAY_ASSIGN |= {
+    "channels/slack/web: request.headers",
     "loader/code: sys.modules",
     "testing/recording: response.raw",
     "transport/client: request.headers",
@@ -29,9 +30,6 @@ MAY_ASSIGN |= {
 MAY_ASSIGN |= {"cli/positionals: args.prompt"}
 # Each of these is to get a method of its owner.
 MAY_ASSIGN |= {
-    "channels/policy: request.user_id",
-    "channels/routes: replies.with_usage",
-    "channels/wsgi: response.chunks",
     "providers/anthropic: draft.id",
     "providers/base: error.args",
     "providers/base: error.billed",

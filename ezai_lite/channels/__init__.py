@@ -1,4 +1,4 @@
-"""What starts runs: HTTP, Lambda, MCP and channels of your own. Each is imported on first use."""
+"""What starts runs: HTTP, Lambda, MCP, Slack and channels of your own. Each is imported on first use."""
 
 from typing import TYPE_CHECKING
 
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .http import HttpChannel
     from .mcp import serve_stdio
     from .serverless import lambda_handler
+    from .slack import SlackChannel
     from .wsgi import wsgi_app
 else:
     __getattr__ = lazy_exports(
@@ -20,6 +21,7 @@ else:
             ".http": "HttpChannel",
             ".mcp": "serve_stdio",
             ".serverless": "lambda_handler",
+            ".slack": "SlackChannel",
             ".wsgi": "wsgi_app",
         },
     )
@@ -30,6 +32,7 @@ __all__ = [
     "Rejected",
     "Request",
     "Response",
+    "SlackChannel",
     "lambda_handler",
     "serve",
     "serve_stdio",
