@@ -1,7 +1,7 @@
 """An Agent as one MCP tool over stdio, for clients of both eras.
 
 While it serves, the protocol has the process's stdin and stdout to itself. The caller is usually a model, so
-it can start runs and cancel its own, but never approve a call or choose the user.
+it can start runs, answer their questions and cancel its own, but never approve a call or choose the user.
 """
 
 from __future__ import annotations
@@ -213,7 +213,13 @@ class _Server:
     def _run(self, arguments: Any, cancel: Stop, hooks: list[Callable[[Event], None]]) -> Json:
         try:
             given = self._arguments.convert(arguments)
-            result = self._agent.run(**given, user_id=self._user_id, cancel=cancel, hooks=hooks)
+            options: Any = {"user_id": self._user_id, "cancel": cancel, "hooks": hooks}
+            asking = self._asking(given.get("session_id"))
+            if asking and given["input"].strip():
+                answer = {asking.pending[0].id: given["input"]}
+                result = self._agent.resume(asking.run_id, results=answer, by=self._user_id, **options)
+            else:
+                result = self._agent.run(**given, **options)
         except EzaiError as error:
             where = f" (run {error.result.run_id})" if error.result else ""
             return _outcome(f"{type(error).__name__}: {error}{where}", error.result, failed=True)
@@ -222,7 +228,28 @@ class _Server:
             return _outcome("the agent failed; the server's stderr has the cause", None, failed=True)
         return _outcome(self._pause(result) if result.status == "paused" else result.text, result)
 
+    def _asking(self, session_id: str | None) -> Result | None:
+        """The session's last run, if all that it waits for is answers."""
+        agent = self._agent
+        if session_id is None or agent.store is None:
+            return None
+        last = agent.store.runs(user_id=self._user_id, session_id=session_id, agent=agent.name, limit=1)
+        return next((result for result in last if _waits_only_for(result, "question")), None)
+
     def _pause(self, result: Result) -> str:
+        has_session = self._agent.store is not None and result.session_id is not None
+        if _waits_only_for(result, "question"):
+            if has_session:
+                how = "with the same session_id, and the answer as input"
+                return f"The agent asks: {result.pending[0].note}\nCall again {how}."
+            questions = "\n".join(item.note for item in result.pending)
+            return f"The agent asks: {questions}\nCall again with the whole task, and the answer in it."
+        if _waits_only_for(result, "waiting") and self._agent.store is not None:
+            waits = " ".join(f"{item.name} is under way. {item.note}".strip() for item in result.pending)
+            later = "The agent's operator can read its result by that id"
+            if has_session:
+                later = "Ask later, with the same session_id, how it ended"
+            return f"Not done yet: in run {result.run_id}, {waits} Do not start it again. {later}."
         calls = ", ".join(f"{call.name} ({call.reason})" for call in result.pending)
         then = (
             "The agent's operator can resume it by that id"
@@ -234,6 +261,10 @@ class _Server:
     def _send(self, message: Json | list[Json]) -> None:
         with self._writing, suppress(OSError, ValueError):  # the client has left, as stdin will show
             protocol.write(self._sink, protocol.encode(message))
+
+
+def _waits_only_for(result: Result, reason: str) -> bool:
+    return result.status == "paused" and {item.reason for item in result.pending} == {reason}
 
 
 def _describe(agent: Agent) -> Json:

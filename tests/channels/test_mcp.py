@@ -17,10 +17,13 @@ META = {"io.modelcontextprotocol/protocolVersion": MODERN, "io.modelcontextproto
 # The model calls the tool that the input names, and otherwise repeats what the user has said so far.
 PROGRAM = """
 import os, subprocess, sys, time
-from ezai_lite import Agent, ProviderError, RunContext, SQLiteStore, tool
+from ezai_lite import Agent, ProviderError, RunContext, SQLiteStore, Wait, tool
 from ezai_lite.channels import mcp
 from ezai_lite.testing import ScriptedProvider, call
-from tests.support import wait_until
+from ezai_lite.tools.builtin import ask_user
+
+def export():
+    raise Wait("It takes an hour.")
 
 def noisy():
     print("from print")
@@ -40,8 +43,10 @@ def model(request):
     last = request.messages[-1]
     if last.role == "tool":
         return last.text
-    if last.text in ("noisy", "wait", "refund"):
+    if last.text in ("noisy", "wait", "refund", "export"):
         return call(last.text)
+    if last.text == "ask":
+        return call("ask_user", question="Which month?")
     if last.text == "outage":
         return ProviderError("the model is down")
     return " + ".join(message.text for message in request.messages if message.role == "user")
@@ -49,7 +54,7 @@ def model(request):
 print("loading")
 mcp.MAX_RUNS = 2
 store = SQLiteStore(sys.argv[1]) if sys.argv[1:] else None
-tools = [noisy, wait, refund]
+tools = [noisy, wait, refund, export, ask_user]
 agent = Agent(name="desk", description="Help.", provider=ScriptedProvider(model), tools=tools, store=store)
 mcp.serve_stdio(agent, user_id="ada")
 """
@@ -175,6 +180,18 @@ def test_a_session_continues_and_a_paused_run_names_itself(stored):
     (paused,) = store.runs(status="paused")
     assert f"run {paused.run_id} is paused" in said and "refund (approval)" in said
     assert paused.user_id == "ada"
+
+
+@pytest.mark.slow
+def test_a_question_is_answered_in_its_session_and_a_wait_is_told(stored):
+    wire, store = stored
+    assert "Which month?\nCall again with the whole task" in words(wire.run("ask"))
+    assert "Which month?\nCall again with the same session_id" in words(wire.run("ask", session_id="s"))
+    assert words(wire.run("March", session_id="s")) == "March"
+    assert [result.input for result in store.runs(session_id="s")] == ["ask"]
+    assert "export is under way. It takes an hour." in words(wire.run("export", session_id="s"))
+    wire.run("refund", session_id="t")
+    assert words(wire.run("paid", session_id="t")) == "refund + paid"  # a message, and no tool's result
 
 
 @pytest.mark.slow
