@@ -13,16 +13,14 @@ from ..journal.result import Result
 from . import callbacks
 from .completions import Completions, model_card, read_completion
 from .exchange import Handler, Json, Rejected, Request, Response, field
-from .jobs import DECISIONS, Job, check_fields, find_run, read_job, read_parts, store_of
+from .jobs import DECISIONS, Job, check_fields, find_run, read_job, read_parts
+from .listing import list_runs
 from .performing import Performer
-from .policy import Policy, checked_routes, whole_number
-from .replies import Replies, begun_run, summary
+from .policy import Policy, checked_routes
+from .replies import Replies, begun_run
 
 if TYPE_CHECKING:
     from ..agent import Agent
-
-LISTED_RUNS = 50
-MAX_LISTED_RUNS = 1000
 
 Route = Callable[[Request, Any], Response]
 
@@ -135,16 +133,7 @@ class Api:
     def _runs(self, request: Request, _: Replies) -> Response:
         if request.behind_gateway and not self.policy.guarded:  # the gateway may let anyone in
             raise Rejected(403, "listing runs needs a token or authenticate")
-        query = request.query
-        limit = whole_number("limit", query.get("limit", LISTED_RUNS), 1, MAX_LISTED_RUNS)
-        found = store_of(self.agent, 404, "it keeps no runs").runs(
-            query.get("status"),
-            user_id=request.user_id,
-            session_id=query.get("session_id"),
-            agent=self.agent.name,
-            limit=limit,
-        )
-        return Response({"runs": [summary(result) for result in found]})
+        return Response(list_runs(self.agent, request.query, request.user_id))
 
     def _chat(self, request: Request, replies: Replies, run_id: str | None = None) -> Response:
         body = request.json()

@@ -291,3 +291,48 @@ def test_a_spent_budget_is_429_and_says_when_it_renews(store, period, stream):
                 assert 0 < int(reply.headers["Retry-After"]) <= 86_400
             else:
                 assert "Retry-After" not in reply.headers
+
+
+def test_no_client_can_take_the_id_of_a_batchs_run(store):
+    with SQLiteStore(":memory:") as other:
+        (foreseen,) = scripted(store=other).map(["ticket"], batch_id="march")
+    agent = scripted(store=store)
+    with served(agent) as client:
+        assert client.chat("mine", run_id=foreseen.run_id).status_code == 400
+    (result,) = agent.map(["ticket"], batch_id="march")
+    assert (result.run_id, result.text) == (foreseen.run_id, "ticket")
+
+
+def test_runs_are_listed_in_pages_of_one_users_own(store):
+    agent = scripted(store=store)
+    runs = [agent.run("hi", user_id=user) for user in ["ada", "bob"] * 4]
+    with served(agent, **USERS) as client:
+        client.headers.update(ADA)
+
+        def listed(**query):
+            page = client.get("/runs", params=query).json()
+            return [run["run_id"] for run in page["runs"]], page["next"]
+
+        first, before = listed(limit=2)
+        second, end = listed(limit=2, before=before)
+        assert (first + second, end) == ([run.run_id for run in runs[-2::-2]], None)
+        assert listed(since=runs[3].started_at) == (first, None)
+        for since in "2020-03-01", "2020-03-01T09:00:00.000Z", "2020-03-01 09:00:00 02:00":
+            assert listed(since=since)[0] == first + second
+        assert listed(since="2999-01-01") == ([], None)
+        for query in {"before": runs[1].run_id}, {"since": "yesterday"}, {"since": "1798225200000"}:
+            assert client.get("/runs", params=query).status_code == 400
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_an_openai_client_is_told_of_a_question_or_a_wait_in_words(store, stream):
+    asker = scripted(tells_result(call("ask_user", question="Which month?")), tools=[ask_user])
+    body = {"messages": [{"role": "user", "content": "hi"}], "stream": stream}
+    for agent, said in (asker, "Which month?"), (exporter([], store=store), "[This run waits for the result"):
+        with served(agent) as client:
+            reply = client.post("/v1/chat/completions", json=body)
+        if stream:
+            text = "".join(each["choices"][0]["delta"].get("content", "") for each in events(reply))
+        else:
+            text = reply.json()["choices"][0]["message"]["content"]
+        assert text.startswith(said)
