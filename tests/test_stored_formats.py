@@ -9,6 +9,7 @@ import shutil
 import sys
 import tempfile
 from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -92,6 +93,31 @@ def test_a_call_in_doubt_is_still_in_doubt(old):
     result = agent.resume("in doubt")
     assert [(item.args, item.reason) for item in result.pending] == [({"amount": 9}, "in_doubt")]
     assert agent.resume(result, retry=ids(result)).text == "Wired."
+
+
+def test_runs_are_listed_added_up_and_pruned_and_the_rest_resumes(old, release):
+    runs = old.runs()
+    assert [run.run_id for run in old.runs("paused")] == ["paused"] and len(old.runs(user_id="ada")) == 4
+    assert [each.id for each in old.sessions(user_id="ada")] == ["chat"]
+    [(model, spent)] = old.spending("model").items()
+    assert (model, spent.tokens, spent.runs) == ("scripted", sum(run.usage.total for run in runs), 7)
+    assert old.prune(timedelta(0)).sessions == ["chat", "settled"]
+    assert [run.run_id for run in old.runs()] == ["in doubt", "paused"]
+    ledger = Ledger(release / "ledger")
+    assert settle(team(old, ledger), ledger, "paused").text == ANSWER and ledger.amounts() == [3, 5]
+
+
+def test_a_user_is_deleted_from_the_file(old, release):
+    assert len(old.delete_user("ada").runs) == 4
+    old.close()
+    assert b"Lagos" not in (left := (release / "store.db").read_bytes()) and b'"ada"' not in left
+
+
+def test_a_turn_is_given_back_without_its_prompt_and_can_be_forked(old, release):
+    request = old.request(old.runs(user_id="ada")[2], turn=1)
+    assert texts(request.messages) == ["a", "1", "b"] and "instructions" in request.missing[0]
+    ledger = Ledger(release / "ledger")
+    assert team(old, ledger).fork("settled", turn=2).text == ANSWER and ledger.amounts() == []
 
 
 if __name__ == "__main__":
