@@ -137,7 +137,9 @@ class StoredRun:
 
     def first_note(self, base: Request) -> list[Put]:
         """For the run's first commit, so that the prompt is known even if the first request never returns."""
-        return self._prompts.note(0, base, None)
+        history = self._state.given_history  # a forked delegate has it by now, and a session's run does not
+        mark: HistoryMark | None = {"checksum": checksum(history), "unfinished": {}} if history else None
+        return self._prompts.note(0, base, mark)
 
     def note(self, base: Request) -> None:
         """Note what is sent besides the conversation, if that has changed."""

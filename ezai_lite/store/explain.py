@@ -20,6 +20,9 @@ from .history import session_history
 from .runs import load_run
 from .session_log import session_of
 
+# These end a run over its last reply, or before its next request.
+_BETWEEN_TURNS = ("LimitExceeded", "Refused", "GuardrailTripped", "OutputError", "ConfigError")
+
 
 class SentRequest(Request):
     """A Request as it was sent. `missing` says, in words, what the store could not give back."""
@@ -61,6 +64,8 @@ class Moment:
         if not whole.has_started or user_id not in (ANYONE, whole.start["user_id"]):
             raise ConfigError(f"there is no run {run_id!r}")
         positions = _turn_positions(whole)
+        if not positions:
+            raise ConfigError(f"run {run_id!r} has sent nothing to the model")
         if turn is None:
             turn = len(positions)
         if isinstance(turn, bool) or not isinstance(turn, int) or not 1 <= turn <= len(positions):
@@ -74,7 +79,9 @@ class Moment:
         state = RunState(whole.run_id)
         for record in whole.records[:position]:
             state.apply(record)
-        note = prompts.read_note(store, self._top_id, whole.run_id, position)
+        noted_at, note = prompts.read_note(store, self._top_id, whole.run_id, position)
+        if note and any(record["type"] == "resume" for record in state.records[noted_at:]):
+            self.missing.append("any change to the instructions, tools or settings since the run was resumed")
         mark = note["history"] if note else None
         if "history" not in state.start and not state.start["skips_history"]:
             state.set_history(self._history(store, state, mark))
@@ -126,9 +133,17 @@ def _turn_positions(state: RunState) -> list[int]:
 
 
 def _was_asking(state: RunState, end: EndRecord) -> bool:
-    """Results that came with the run's final end were never sent."""
+    """Whether the run ended with a request under way."""
+    if (end["error"] or "").startswith(_BETWEEN_TURNS) and end.get("reason") != "deadline":
+        return False
     last = state.records[-1]
-    return state.next_step({}) == "ask" and not (end.get("superseded") and last["type"] == "result")
+    if (
+        end.get("superseded")
+        and last["type"] == "result"
+        and (last["message"].is_error or "detached" in last)
+    ):
+        return False  # such a result came with this very end
+    return state.next_step({}) == "ask"
 
 
 def sent_request(store: Backend, run_id: str, turn: int | None, user_id: str | None) -> SentRequest:
@@ -160,6 +175,8 @@ def _base(store: Backend, note: prompts.Note | None, missing: list[str]) -> Requ
         missing.append("the tools and settings, which were erased")
         return Request("", messages)
     setup = json.loads(setup_text)
+    if json.dumps(prompts.MASK) in json.dumps(setup["settings"]):
+        missing.append("a credential in the settings, which is never stored")
     tools = tuple(_SentTool(*spec) for spec in setup["tools"])
     return Request(
         _model(setup["model"]), messages, tools, Settings(**setup["settings"]), setup["output_schema"]

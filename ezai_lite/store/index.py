@@ -132,10 +132,8 @@ def row_removal(row: Row) -> list[Put]:
 
 def removal(state: RunState) -> list[Put]:
     """What takes a top run out of the index, even if its journal is too damaged to tell its status."""
-    puts: list[Put] = [(f"runs:{status}", state.run_id, None) for status in STATUSES]
-    if state.has_started:
-        puts += row_removal(row_of_start(state.run_id, state.start))
-    return puts
+    rows = row_removal(row_of_start(state.run_id, state.start)) if state.has_started else []
+    return [*rows, *((f"runs:{status}", state.run_id, None) for status in STATUSES)]
 
 
 def entries(store: Backend) -> Iterator[Entry]:

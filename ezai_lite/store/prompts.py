@@ -24,6 +24,7 @@ _TEXTS = "prompts"
 _KNOWN = "prompts-known"  # tells that a text is there, without reading it
 _USERS = "prompt-runs"  # HASH:RUN for each top run that sent a text, itself or through a delegate
 _RELEASED = "prompts-released"  # the texts of erased runs, which `sweep` has yet to look at
+MASK = "***"
 _SECRET_NAME = re.compile(r"(api.?key|token|secret|password|authorization)$", re.IGNORECASE)
 
 
@@ -107,7 +108,7 @@ def _without_secrets(value: Any) -> Any:
     """`Settings.extra` can carry a credential, such as that of an MCP server that the vendor calls."""
     if isinstance(value, Mapping):
         return {
-            key: "***" if isinstance(item, str) and _SECRET_NAME.search(str(key)) else _without_secrets(item)
+            key: MASK if isinstance(item, str) and _SECRET_NAME.search(str(key)) else _without_secrets(item)
             for key, item in value.items()
         }
     if isinstance(value, list):
@@ -119,13 +120,13 @@ def _as_json(value: object) -> object:
     return sorted(value) if isinstance(value, (set, frozenset)) else repr(value)
 
 
-def read_note(store: Backend, top_id: str, run_id: str, position: int) -> Note | None:
-    """The note that held when the run had `position` records."""
+def read_note(store: Backend, top_id: str, run_id: str, position: int) -> tuple[int, Note | None]:
+    """The latest note from when the run had at most `position` records, after the number that it had."""
     prefix = _notes_prefix(top_id, run_id)
-    notes = store.items(_notes_space(top_id), prefix)
-    lines = [line for key, line in notes if int(key[len(prefix) :]) <= position]
-    note: Note | None = json.loads(lines[-1]) if lines else None
-    return note
+    for key, line in reversed(store.items(_notes_space(top_id), prefix)):
+        if (noted_at := int(key[len(prefix) :])) <= position:
+            return noted_at, json.loads(line)
+    return 0, None
 
 
 def read_text(store: Backend, name: str) -> str | None:

@@ -43,12 +43,15 @@ class SessionLog:
     def size(self) -> int:
         return self.store.size(self.name)
 
-    def listing(self, value: str | None) -> list[Put]:
-        """What lists the session, or with `None` takes it off the lists."""
+    def _listing(self, value: str | None) -> list[Put]:
         return [(SESSIONS, self.key, value), (BY_USER, by_user_key(self.key), value)]
 
+    def erase(self) -> None:
+        """The last step of `clearing`."""
+        self.store.erase(self.name, [*self._listing(None), (_CLEARING, digest(self.key), None)])
+
     def append(self, position: int, entry: dict[str, Any]) -> None:
-        self.store.append(self.name, position, [json.dumps(entry)], [] if position else self.listing(""))
+        self.store.append(self.name, position, [json.dumps(entry)], [] if position else self._listing(""))
 
     def join(self, run_id: str) -> int:
         """Give a new run its place at the session's end. `RunConflict` while the session is being cleared."""

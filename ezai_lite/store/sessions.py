@@ -79,7 +79,7 @@ def erase_session(session: SessionLog, *, only_if_empty: bool = False) -> bool:
                 state = salvage_run(store, run_id)
                 if session.is_at(state, position):
                     erase_run(store, state)
-        store.erase(session.name, session.listing(None))
+        session.erase()
     return True
 
 

@@ -1,7 +1,6 @@
 """`store.request` gives back what a turn was sent, and `agent.fork` asks it again."""
 
 import json
-from contextlib import suppress
 
 import pytest
 
@@ -10,16 +9,16 @@ from ezai_lite import (
     Compaction,
     ConfigError,
     ContextBuilder,
-    ContextOverflow,
     File,
     Handoff,
+    LimitExceeded,
     Limits,
     Message,
     ProviderError,
+    Refused,
     Retry,
     RunContext,
     Settings,
-    SQLiteStore,
     remember,
     tool,
 )
@@ -30,10 +29,7 @@ from tests.runtime.bank import ANSWER, Ledger, settle, team
 from tests.store.history import Killed, Through, desk
 from tests.stores import EVERY_KIND, only_on
 
-
-@pytest.fixture
-def memory():
-    return SQLiteStore(":memory:")
+PNG = b"\x89PNG\r\n\x1a\n"
 
 
 @pytest.fixture
@@ -78,7 +74,7 @@ def test_each_turn_has_the_memory_instructions_and_tools_of_its_own_time(memory,
     steps = [call("remember", key="city", value="Oslo"), call("pay", amount=9), "Paid.", "Later."]
     agent = scripted(*steps, instructions="One.", tools=[pay, remember], store=memory, hooks=[heard])
     memory.memory("ada")["city"] = "Lagos"
-    paused = agent.run(["Pay.", File(data=b"\x89PNG\r\n\x1a\n")], user_id="ada", session_id="s")
+    paused = agent.run(["Pay.", File(data=PNG)], user_id="ada", session_id="s")
     changed = agent.replace(instructions="Two.", tools=[pay], settings=Settings(temperature=0.5))
     changed.resume(paused, approve={ids(paused)[0]: {"amount": 5}})
     agent.run("More.", user_id="ada", session_id="s")
@@ -89,12 +85,13 @@ def test_each_turn_has_the_memory_instructions_and_tools_of_its_own_time(memory,
 
 
 def test_forced_found_and_typed_tools_and_corrections_are_given_back(memory, heard):
-    steps = [call("find_tools", query="add"), call("add", a=1, b=2), reply(""), "three", "3"]
+    steps = [call("find_tools", query="add"), call("add", a=1, b=2), reply(""), "three", '{"sum": 3}']
     settings = Settings(tool_choice="required", extra={"stop": ["x"]})
-    agent = scripted(*steps, tools=[ToolSearch([add])], settings=settings, output_type=int, store=memory)
-    with suppress(AssertionError):  # the script may run out before an answer fits
-        agent.run("1 + 2", hooks=[heard], run_id="r")
-    assert_explained(memory, heard, len(heard.requests))
+    agent = scripted(
+        *steps, tools=[ToolSearch([add])], settings=settings, output_type=dict[str, int], store=memory
+    )
+    assert agent.run("1 + 2", hooks=[heard], run_id="r").output == {"sum": 3}
+    assert_explained(memory, heard, 4)
     assert len(memory.request("r", 2).tools) == len(memory.request("r", 1).tools) + 1
 
 
@@ -117,13 +114,33 @@ def test_a_turn_whose_process_died_is_given_back(memory, heard):
 
     desk(memory).run("Earlier.", session_id="s")
     second = Agent(name="second", instructions="Second.")
-    for steps in ([die], [call("handoff_second"), die]):
+    helper = Handoff(Agent(name="helper"), "forked")
+    for steps in ([die], [call("handoff_second"), die], [call("handoff_helper", task="y"), die]):
         handle.dies_at = None
         with pytest.raises(Killed):
-            scripted(*steps, instructions="First.", handoffs=[second], store=handle).run(
+            scripted(*steps, instructions="First.", handoffs=[second, helper], store=handle).run(
                 "x", session_id="s", hooks=[heard]
             )
-    assert_explained(memory, heard, 3)
+    assert_explained(memory, heard, 5)
+
+    handle.dies_at = None
+    paused = desk(memory).run("pay")
+    with pytest.raises(Killed):
+        scripted(die, name="desk", instructions="New.", store=handle).resume(paused, deny=ids(paused))
+    assert "resumed" in memory.request(paused).missing[0]
+
+
+def test_a_request_that_was_never_sent_is_no_turn(memory):
+    limited = scripted(call("add", a=1, b=2), tools=[add], limits=Limits(max_turns=1), store=memory)
+    refusing = scripted(reply("No.", finish="refusal"), store=memory)
+    for agent, error in [(limited, LimitExceeded), (refusing, Refused)]:
+        with pytest.raises(error) as failure:
+            agent.run("x")
+        assert memory.request(failure.value.result) == agent.provider.requests[0]
+    with pytest.raises(LimitExceeded):
+        limited.run("x", run_id="r", limits=Limits(max_total_tokens=1))
+    with pytest.raises(ConfigError, match="has sent nothing"):
+        memory.request("r")
 
 
 def test_history_is_as_it_was_when_runs_overlapped_or_some_was_left_out(memory, heard):
@@ -131,9 +148,9 @@ def test_history_is_as_it_was_when_runs_overlapped_or_some_was_left_out(memory, 
         agent.run("inner", session_id="s")
         return "ok"
 
-    steps = [call("meanwhile"), "inner done", "outer done", ContextOverflow("long", status=400), "short"]
+    steps = [call("meanwhile"), "inner done", "outer done", ProviderError("no images", status=400), "short"]
     agent = scripted(*steps, tools=[meanwhile], store=memory, hooks=[heard])
-    agent.run("outer", session_id="s")
+    agent.run(["outer", File(data=PNG)], session_id="s")
     agent.run("next", session_id="s")
     memory.session("s").pop()
     assert_explained(memory, heard, 4)
@@ -188,7 +205,6 @@ def test_an_unknown_turn_or_another_users_run_is_refused(memory, wrong, words):
             verb(result.run_id, **wrong)
 
 
-@only_on(*EVERY_KIND)
 def test_a_fork_asks_the_turn_again_of_todays_agent_and_repeats_no_call(store):
     keys = []
 
@@ -222,7 +238,9 @@ def test_a_fork_of_any_turn_of_a_team_sends_what_that_turn_was_sent(memory, hear
         fork = agent.fork("r", turn, hooks=[heard])
         for again in (fork, agent.fork(fork, 1, hooks=[heard])):
             asked, original = heard.requests[again.run_id, 1], heard.requests["r", turn]
-            assert texts(asked.messages) == texts(original.messages) and asked.tools == original.tools
+            was_cut = turn == 4  # then the fork asks for the whole answer
+            assert texts(asked.messages) == texts(original.messages[: -2 if was_cut else None])
+            assert asked.tools == original.tools
             assert memory.request(again, 1) == asked
         if turn == 1:
             paid = ledger.amounts()

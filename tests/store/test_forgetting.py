@@ -1,13 +1,13 @@
 """Deleting a run, a session, a user, and all that is old."""
 
 import json
-import sqlite3
+import subprocess
+import sys
 import threading
 import time
 import zlib
-from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import suppress
 from datetime import timedelta
 from itertools import count
 from pathlib import Path
@@ -18,15 +18,15 @@ from ezai_lite import (
     Agent,
     Budget,
     Cancelled,
+    Compaction,
     ConfigError,
-    InDoubt,
+    ContextBuilder,
     ProviderError,
     RunConflict,
     RunContext,
     SQLiteStore,
     StoreError,
     Wait,
-    tool,
 )
 from ezai_lite.store.user_memory import notes_space
 from ezai_lite.testing import ScriptedProvider, call
@@ -43,11 +43,6 @@ BUDGETS = [
 ]
 
 
-@pytest.fixture
-def memory():
-    return SQLiteStore(":memory:")
-
-
 def raw(url):
     """Every byte that the back end holds, read from outside the store."""
     if url.startswith("postgresql://"):
@@ -56,12 +51,13 @@ def raw(url):
         return b"\n".join(cell if isinstance(cell, bytes) else str(cell).encode() for cell in cells)
     if url.startswith("dynamodb://"):
         items = Dynamo.serving[url].items()
-        blobs = [b64decode(cell["B"]) for item in items for cell in item.values() if "B" in cell]
+        blobs = [cell["B"] for item in items for cell in item.values() if "B" in cell]
         return b"\n".join([repr(items).encode(), *map(unpacked, blobs)])
+    if url.endswith(".plain"):  # without `scrub`, its files are its own affair
+        with SQLiteStore(url) as file:
+            file.size("this opens it")
+            return "".join(rows(file)).encode()
     # Through another process: closing a file here would drop this one's SQLite locks on it.
-    import subprocess
-    import sys
-
     source = "import sys\nfor path in sys.argv[1:]: sys.stdout.buffer.write(open(path, 'rb').read())"
     files = Path(url).parent.glob(Path(url).name + "*")
     return subprocess.run(
@@ -76,11 +72,16 @@ def unpacked(blob):
 
 
 def rows(store):
-    """The rows of a store in memory, as text."""
-    with closing(sqlite3.connect(":memory:")) as copy:
-        store._db.backup(copy)
-        asked = "SELECT log, seq, record FROM ezai_records UNION ALL SELECT * FROM ezai_values"
-        return [repr(row) for row in copy.execute(asked)]
+    """The rows of an open SQLiteStore, as text."""
+    asked = "SELECT * FROM ezai_records UNION ALL SELECT * FROM ezai_values"
+    return sorted(repr(row) for row in store._db.execute(asked))
+
+
+def copy_of(original):
+    store = SQLiteStore(":memory:")
+    store.size("this opens it")
+    original._db.backup(store._db)
+    return store
 
 
 def live_a_life(store, name):
@@ -165,31 +166,22 @@ def test_deleting_can_be_killed_at_any_write_and_run_again(how, monkeypatch):
     }[how]
     live_a_life(original := SQLiteStore(":memory:"), "zelda")
 
-    def copy():
-        (store := SQLiteStore(":memory:")).size("opens it")
-        original._db.backup(store._db)
-        return store
-
-    monkeypatch.setattr("ezai_lite.store.values._PUTS_PER_COMMIT", 14)
-    work(uncut := copy())
+    monkeypatch.setattr("ezai_lite.store.values._PUTS_PER_COMMIT", 8)
+    work(uncut := copy_of(original))
     assert uncut.result("zelda-1") is None
-    for store in killed_at_each_write(copy, work):
+    for store in killed_at_each_write(lambda: copy_of(original), work):
         store.runs()
         work(store)
         uncut.runs()
         assert rows(store) == rows(uncut)
 
 
+@pytest.mark.slow
 def test_a_paused_run_whose_deletion_was_killed_never_repeats_a_delegates_calls(tmp_path):
     ledger = Ledger(tmp_path / "ledger")
     team(original := SQLiteStore(":memory:"), ledger).run("Settle it.", run_id="r", session_id="r")
 
-    def copy():
-        (store := SQLiteStore(":memory:")).size("opens it")
-        original._db.backup(store._db)
-        return store
-
-    for store in killed_at_each_write(copy, lambda store: store.delete_run("r")):
+    for store in killed_at_each_write(lambda: copy_of(original), lambda store: store.delete_run("r")):
         with suppress(RunConflict, Cancelled):
             settle(team(store, ledger), ledger, "r")
         assert ledger.amounts().count(1) == 1
@@ -232,7 +224,7 @@ def test_deleting_misses_nothing_that_an_older_worker_wrote_or_left_behind(memor
     older = desk(OlderWorker(memory))
     older.run("zelda again", user_id="zelda", session_id="later")
     older.run("anonymous")
-    for run_id in ("zelda-1", *(each.partition(":")[2] for each in delegates_of(memory, "zelda-1"))):
+    for run_id in ("zelda-1", *delegates_of(memory, "zelda-1")):
         memory.erase(f"run:{run_id}", [("runs:done", run_id, None)])  # as its `clear` does
     memory.delete_user("zelda")
     assert [row for row in rows(memory) if "zelda" in row] == []
@@ -241,7 +233,7 @@ def test_deleting_misses_nothing_that_an_older_worker_wrote_or_left_behind(memor
 
 
 def delegates_of(store, run_id):
-    return [f"run:{each}" for each in store.result(run_id).to_dict()["journal"] if each != run_id]
+    return [each for each in store.result(run_id).to_dict()["journal"] if each != run_id]
 
 
 def test_a_damaged_run_is_deleted_and_a_newer_one_is_reported(memory):
@@ -262,16 +254,15 @@ def test_a_damaged_run_is_deleted_and_a_newer_one_is_reported(memory):
 
 def test_a_run_is_deleted_only_whole_and_by_its_user(memory):
     live_a_life(memory, "ada")
-    delegate = delegates_of(memory, "ada-1")[0].partition(":")[2]
+    delegate = delegates_of(memory, "ada-1")[0]
     with pytest.raises(ConfigError, match="delegate of run 'ada-1'"):
         memory.delete_run(delegate)
     assert not memory.delete_run("ada-1", user_id="bob") and not memory.delete_run("unknown")
     assert memory.delete_run("ada-1", user_id="ada") and not memory.delete_run("ada-1")
     assert memory.result(delegate) is None and desk(memory).run("x", run_id="unknown").text == "re x"
-    assert [memory.request(run).missing for run in memory.runs()] == [()] * 4  # they shared its prompt
+    assert [memory.request(run).missing for run in memory.runs()] == [()] * 5  # they shared its prompt
 
 
-@only_on(*EVERY_KIND)
 def test_pruning_takes_old_runs_and_leaves_their_sessions_valid(store, monkeypatch):
     agent = desk(store)
     with at_time(monkeypatch, time.time() - 40 * 86_400):
@@ -295,8 +286,6 @@ def test_pruning_takes_old_runs_and_leaves_their_sessions_valid(store, monkeypat
 
 
 def test_pruning_any_run_of_a_compacted_session_leaves_it_valid():
-    from ezai_lite import Compaction, ContextBuilder
-
     context = ContextBuilder(compaction=Compaction(at_tokens=150, keep_messages=3))
     for gone in range(4):
         agent = desk(SQLiteStore(":memory:"), context=context)
@@ -313,14 +302,11 @@ def test_pruning_keeps_a_run_that_is_owed_a_decision_or_a_delivery(memory):
     def wire():
         raise KeyboardInterrupt
 
-    def unsure():
-        raise InDoubt("no reply")
-
     agent, _ = live_a_life(memory, "ada")
     with pytest.raises(KeyboardInterrupt):
         scripted(call("wire"), tools=[wire], store=memory).run("x", run_id="in doubt")
     with pytest.raises(ProviderError):
-        scripted(ProviderError("down"), tools=[tool(unsure)], store=memory).run("x", run_id="failed")
+        scripted(ProviderError("down"), store=memory).run("x", run_id="failed")
     assert "failed" in memory.prune(NOW).runs
     assert [run.status for run in memory.runs()] == ["stopped", "paused", "stopped"]
     [follow_up] = agent.recover()

@@ -16,11 +16,6 @@ NOON = datetime(2026, 3, 1, 12, tzinfo=timezone.utc).timestamp()
 DAY = 86_400
 
 
-@pytest.fixture
-def memory():
-    return SQLiteStore(":memory:")
-
-
 def fill(store):
     desk(store).run("hi", run_id="a", user_id="ada", session_id="chat")
     desk(store).run("pay", run_id="b", user_id="bob", session_id="chat")
@@ -116,7 +111,6 @@ def test_a_listing_reads_no_more_in_a_larger_store(memory):
     assert rows_read() == few
 
 
-@only_on("sqlite", "plain", "postgres")
 def test_an_older_workers_runs_are_indexed_at_first_and_then_on_request(store):
     older = OlderWorker(store)
     fill(older)
@@ -177,7 +171,6 @@ def priced(name, *steps, **keywords):
     return Agent(name=name, model=model, provider=ScriptedProvider(steps), **keywords)
 
 
-@only_on(*EVERY_KIND)
 def test_spending_adds_up_delegates_and_handoffs_by_each_key(store, monkeypatch):
     clerk, closer = priced("clerk", "found"), priced("closer", "closed")
     steps = [call("clerk", task="look"), call("handoff_closer"), "hello"]
