@@ -39,6 +39,7 @@ lint: $(VENV)/.extra-lint
 
 live: $(VENV)/.extra-test $(VENV)/.extra-live
 	.ci/mcp-servers --all
+	$(PY) .ci/mcp-tool-lists
 	$(PY) .ci/local_model.py install llama redis
 	$(PY) -m pytest --verbose -rs tests/live $(ARGS)
 

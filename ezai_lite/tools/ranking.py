@@ -27,15 +27,18 @@ _LENGTH_EFFECT = 0.4  # BM25's b: how much less a mention counts in a long text
 _RELATED_WEIGHT = 0.8
 _PREFIX_CHARS = 4
 _IMPLIED_WEIGHT = 0.8
+_WHOLE_NAME_BONUS = 0.5  # for a tool with no word in its name that the query lacks; less if it has some
+_TERM_NAMES = 3  # two words that stand together in this many names are a term, which may go by its initials
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|([^\W_{_UNSPACED}]+)")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ENDING = re.compile(r"(?<=\w{3})(?:(?<=\w{5})ions?|ings?|ed|es|(?<!s)(?<!new)s|e)$")
 _FILLER = """
-a about an and any are as at be been by can could did do does for from has have how i if in into is it its
-just me my of on or our please s should so some that the their them there these this those to us was we were
-what when where which who will with would you your
+a about also am an and any anybody anyone anything are as at be been being but by can could did do does
+everyone everything for from had has have he her here him his how i if in into is it its just me my no not of
+on or our please s she should so some someone something than that the their them then there these they this
+those to too us very was we were what when where which who will with would you your
 """
 _FILLER_WORDS = frozenset(_FILLER.split())
 # People and tools use different words for the commonest actions and things.
@@ -103,6 +106,13 @@ class Ranking:
     def __init__(self, documents: Iterable[Document]) -> None:
         fields = {each.name: [_stems(text) for text in each] for each in documents}
         self._names = list(fields)
+        self._name_stems = {name: set(map(_stem, words(name))) for name in fields}
+        pairs = Counter(pair for name in fields for pair in zip(words(name), words(name)[1:]))
+        self._terms = {  # of two with the same initials, the commoner comes last and stays
+            (first[0] + second[0]).upper(): f"{first} {second}"
+            for (first, second), count in reversed(pairs.most_common())
+            if count >= _TERM_NAMES
+        }
         self._mentions: dict[str, dict[str, float]] = defaultdict(lambda: defaultdict(float))
         for number, weight in enumerate(_FIELD_WEIGHTS):
             total = sum(len(each[number]) for each in fields.values())
@@ -119,6 +129,7 @@ class Ranking:
     def _query_stems(self, query: str) -> set[str]:
         stems: set[str] = set()
         for word in re.findall(r"[^\W_]+", query):
+            stems.update(map(_stem, words(self._terms.get(word.removesuffix("s"), ""))))
             if _stem(word.casefold()) in self._mentions:
                 word = word.casefold()  # "JavaScript" counts once, not as three words
             stems.update(map(_stem, words(word)))
@@ -133,8 +144,14 @@ class Ranking:
                 scores[name] += score
         implied = {word for sign, word in _IMPLIED.items() if re.search(sign, query, re.IGNORECASE)}
         for stem in sorted(set(map(_stem, implied)) - stems):
+            stems.add(stem)
             for name, score in self._scores(stem).items():
                 scores[name] += score * _IMPLIED_WEIGHT
+        # Of `get_order` and `get_order_history`, a query that says nothing of history means the first.
+        meant = stems.union(*(self._synonyms.get(stem, ()) for stem in stems))
+        for name in scores:
+            if own := self._name_stems[name]:
+                scores[name] *= 1 + _WHOLE_NAME_BONUS * len(own & meant) / len(own)
         for word in re.findall(r"[\w-]+", query):
             if word in self._names and (word == query.strip() or not word.isalpha()):
                 scores[word] = math.inf  # asked for by name

@@ -1,15 +1,10 @@
 """A ToolSearch finds the right tools, and only those that the run may have."""
 
-import json
-
 import pytest
 
-from ezai_lite import Agent, ConfigError, RunContext, SQLiteStore, Tool
-from ezai_lite.providers import OpenAI
+from ezai_lite import ConfigError, RunContext, SQLiteStore, Tool
 from ezai_lite.testing import call
-from ezai_lite.tools import ToolSearch, safe_name
-from tests.server import Server, chat
-from tests.support import ROOT
+from ezai_lite.tools import ToolSearch
 from tests.tools.calling import scripted
 
 
@@ -47,6 +42,18 @@ def test_a_tool_is_found_by_its_name_description_or_parameters(query, first):
     assert find(ToolSearch(TOOLS), query)[0] == first
 
 
+def test_a_term_that_many_names_share_is_found_by_its_initials():
+    names = ["list_people", "list_purchase_orders", "get_purchase_order", "sign_purchase_order"]
+    search = ToolSearch(map(made, [*names, "void_purchase_order"]))
+    assert find(search, "list the POs")[0] == "list_purchase_orders"
+    assert find(search, "LP") == find(search, "po") == []
+
+
+def test_the_name_with_no_word_beyond_the_query_comes_first():
+    tools = [made("get_order_history", "Get an order's past."), made("get_order", "An order, by its id.")]
+    assert find(ToolSearch(tools), "get my order") == ["get_order", "get_order_history"]
+
+
 @pytest.mark.parametrize("query", ["", "the", "zebra", "(" * 100_000, "\n- weather2: x"])
 def test_a_query_that_matches_nothing_finds_nothing(query):
     assert find(ToolSearch(TOOLS[:3]), query) == find(ToolSearch([]), query) == []
@@ -82,36 +89,3 @@ def test_what_was_found_survives_a_resume_by_another_agent():
     paused = scripted([ToolSearch(tools)], *steps, store=store).run("go")
     done = scripted([ToolSearch(tools)], store=store).resume(paused.run_id, approve=paused.pending)
     assert (done.status, done.calls[-1].output) == ("done", "pay_bill")
-
-
-@pytest.fixture(scope="module")
-def real_tools(test_data):
-    path = test_data / "mcp" / "tool-lists.json"
-    if not path.exists():
-        pytest.skip("the test data has no lists of real MCP servers' tools")
-    return [
-        made(safe_name(f"{server}_{each['name']}"), each["description"] or "", parameters=each["inputSchema"])
-        for server, listed in json.loads(path.read_text(encoding="utf-8")).items()
-        for each in listed
-    ]
-
-
-def test_the_right_real_tool_is_mostly_among_the_first_five(real_tools):
-    lines = (ROOT / "tests/fixtures/tool_requests.txt").read_text(encoding="utf-8").splitlines()
-    labelled = [line.split("|") for line in lines if not line.startswith("#")]
-    search = ToolSearch(real_tools)
-    hits = sum(bool(set(find(search, request)) & set(right.split())) for request, right in labelled)
-    print(f"{hits} of {len(labelled)} requests, among {len(real_tools)} tools")
-    assert hits >= 58
-
-
-def test_a_request_with_real_tools_shrinks_to_under_a_seventh(real_tools):
-    searching = chat(calls=[("find_tools", {"query": "open a pull request"})])
-    with Server(chat("done"), searching, chat("done")) as server:
-        for tools in real_tools, [ToolSearch(real_tools)]:
-            with Agent(model="m", provider=OpenAI(base_url=server.url, api_key="k"), tools=tools) as agent:
-                agent.run("Open a pull request.")
-    whole, before, after = (len(request.body) for request in server.requests)
-    print(f"{whole:,} bytes with all tools, {before:,} before a search and {after:,} after it")
-    assert len(server.requests[-1].json["tools"]) == 6
-    assert before < after < whole / 7
