@@ -10,7 +10,7 @@ import json
 import re
 import sys
 import zipfile
-from datetime import datetime, time, timezone
+from datetime import datetime, time, timedelta, timezone
 from importlib.metadata import version
 from pathlib import Path
 
@@ -101,6 +101,29 @@ ON_OPENROUTER = {  # the start of an id there: flags that it has besides its mak
     r"google/gemini-3\.[56]-flash|openai/gpt-oss|z-ai/glm-5\.3|qwen/qwen3\.8-max": "rejects_effort_none",
     r"minimax/minimax-m3\.1-flash|mistralai/mistral-large-4-0": "rejects_effort_none",
 }
+# Hosts of others' models. Our name: (genai-prices' name, litellm's, ids to keep).
+HOSTS = {
+    "bedrock": ("aws", "bedrock", r"""([\w-]+\.)?
+        (anthropic\.claude-(?!v|instant) | amazon\.(nova|ergo|titan-text) | meta\.llama[3-9]
+        | (mistral|deepseek|openai|qwen|writer|google|moonshot|moonshotai|minimax|nvidia|xai|zai)\.)
+        [^/@]*"""),
+    "groq": ("groq", "groq", r"(?!.*(guard|whisper|orpheus|preview|specdec|-it$|-\d{4,5}$)).*"),
+    "deepseek": ("deepseek", "deepseek", r"deepseek-(chat|reasoner|flash|v[4-9].*)"),
+    "mistral": ("mistral", "mistral", r"(?!.*(ocr|voxtral|:free|labs-|mamba)).*"),
+    "together": ("together", "together_ai", r"""(?!.*Llama-2)
+        (openai|meta-\w+|deepseek-ai|Qwen(?=/Qwen[3-9])|moonshotai|zai-org|MiniMaxAI)/.*"""),
+    "fireworks": ("fireworks", "", r"accounts/fireworks/models/.*"),
+    "cerebras": ("cerebras", "cerebras", r".*"),
+}  # fmt: skip
+OPEN_MODELS = (
+    r"openai/|deepseek-ai/DeepSeek-(V|R1$)|moonshotai/|zai-org/|Qwen/Qwen[3-9]|meta-llama/Llama-(3\.3|4)"
+)
+LITELLM_PRICE_KEYS = (
+    "input_cost_per_token",
+    "output_cost_per_token",
+    "cache_read_input_token_cost",
+    "cache_creation_input_token_cost",
+)
 PRICE_KEYS = ("input_mtok", "output_mtok", "cache_read_mtok", "cache_write_mtok")
 
 
@@ -143,7 +166,7 @@ def price_list(price):
 
 def price_changes(entry):
     steps = entry.prices if isinstance(entry.prices, list) else []
-    dates = [step.constraint.start_date for step in steps if step.constraint]
+    dates = [step.constraint.start_date for step in steps if hasattr(step.constraint, "start_date")]
     starts = [datetime.combine(date, time(), timezone.utc) for date in dates if date > NOW.date()]
     return [[str(start.date()), *price_list(entry.get_prices(start))] for start in starts]
 
@@ -223,9 +246,97 @@ def openrouter_table(tables, litellm):
     return table
 
 
+def listed_prices(facts):
+    """litellm's four costs, then its tiers."""
+
+    def costs(ending=""):
+        found = [facts.get(key + ending) for key in LITELLM_PRICE_KEYS]
+        return [None if cost is None else round(cost * 1e6, 9) for cost in found]
+
+    edges = [re.fullmatch(r"input_cost_per_token(_above_(\d+)k_tokens)", key) for key in facts]
+    return [*costs(), sorted([int(edge[2]) * 1000, *costs(edge[1])] for edge in edges if edge)]
+
+
+def highest_prices(entry):
+    """DeepSeek is cheaper at some hours, and a budget must hold at all of them."""
+    hours = [NOW.replace(hour=0) + timedelta(hours=count) for count in range(7 * 24)]
+    steady = not isinstance(entry.prices, list) or price_changes(entry)
+    return max(
+        (price_list(entry.get_prices(hour)) for hour in ([NOW] if steady else hours)),
+        key=lambda each: each[0] or 0,
+    )
+
+
+def hosted_row(id, entry, facts, flags):
+    """Where the two sources disagree, the higher price is taken."""
+    offers = [*([highest_prices(entry)] if entry else []), listed_prices(facts)]
+    *costs, tiers = max(offers, key=lambda each: round((each[0] or 0) + (each[1] or 0), 6))
+    if not costs[0]:
+        return None
+    window = facts.get("max_input_tokens") or (entry and entry.context_window)
+    changes = price_changes(entry) if entry else []
+    return [window, facts.get("max_output_tokens"), *costs, flags, tiers, changes]
+
+
+def hosted_capabilities(host, id, facts, tables):
+    """Without facts there are no flags, so that no setting is left out on a guess."""
+    name = re.sub(r"^([\w-]+\.)?(anthropic|openai|xai)\.|(-20\d{6})?(-v\d(:\d)?)?$", "", id)
+    found = {flag for flag in ("tools", "vision", "pdf", "reasoning") if facts.get(FLAGS[flag][0])}
+    for table in tables.values() if host == "bedrock" else ():
+        if twin := table.get(name):
+            found = set((table[twin] if isinstance(twin, str) else twin)[6])
+            found -= {"structured_output", "structured_output_with_tools"}
+    if host == "bedrock" and facts.get("supports_native_structured_output") and "claude" in id:
+        found.update(["structured_output", "structured_output_with_tools"])
+    elif host in ("mistral", "fireworks", "cerebras") and facts.get("supports_response_schema"):
+        found.add("structured_output")
+    if re.search(r"gpt-oss|deepseek-(flash|v[4-9])", id):
+        found.update(["tools", "reasoning"])
+    if "gpt-oss" in id:
+        found.update(f"rejects_effort_{effort}" for effort in ("none", "minimal", "xhigh", "max"))
+    return ["embedding"] if "embed" in id else sorted(found)
+
+
+def host_table(host, tables, litellm):
+    source_name, litellm_name, keep = HOSTS[host]
+    entries = source(source_name).models
+    listed = {
+        id.removeprefix(f"{litellm_name or 'fireworks_ai'}/"): facts
+        for id, facts in litellm.items()
+        if facts.get("mode") == "chat"
+        and str(facts.get("litellm_provider")).removesuffix("_converse") == (litellm_name or "fireworks_ai")
+    }
+    # Bedrock's entries in genai-prices are patterns, and litellm has hundreds of Fireworks' retired ids.
+    ids = {*listed} if litellm_name else set()
+    if host != "bedrock":
+        ids.update(entry.id for entry in entries)
+    if host in ("fireworks", "mistral"):
+        ids.update(name for entry in entries for name in exact_names(entry.match))
+    table, first_with = {}, {}
+    for id in sorted(id for id in ids if re.fullmatch(keep, id, re.VERBOSE)):
+        entry = next((entry for entry in entries if entry.id == id or entry.is_match(id.lower())), None)
+        facts = listed.get(id, {})
+        if fields := hosted_row(id, entry, facts, hosted_capabilities(host, id, facts, tables)):
+            # One model at one price in several of Bedrock's geographies is written once.
+            twin = first_with.setdefault((re.sub(r"^[\w-]+\.(?=\w+\.\D)", "", id), json.dumps(fields)), id)
+            table[id] = fields if twin == id else twin
+    return table
+
+
+def huggingface_table():
+    """A price is known only once the id names its back end, as in `org/model:groq`."""
+    return {
+        f"{entry.id}:{provider.id.partition('_')[2]}": row(entry, {}, [])
+        for provider in providers
+        if provider.id.startswith("huggingface_")
+        for entry in provider.models
+        if re.match(OPEN_MODELS, entry.id)
+    }
+
+
 def table_source(credit, table):
     rows = "".join(f"{id} {json.dumps(table[id], separators=(',', ':'))}\n" for id in sorted(table))
-    return f'{credit}# ruff: noqa: E501\n\nTABLE = """\\\n{rows}"""\n'
+    return f'{credit}# ruff: noqa: E501, RUF100\n\nTABLE = """\\\n{rows}"""\n'
 
 
 def constants_source(credit, tables):
@@ -248,7 +359,8 @@ def main(wheel):
     )
     tables = {provider: vendor_table(provider, litellm) for provider in VENDORS}
     tables["openrouter"] = openrouter_table(tables, litellm)
-    for provider, table in tables.items():
+    hosts = {host: host_table(host, tables, litellm) for host in HOSTS}
+    for provider, table in {**tables, **hosts, "huggingface": huggingface_table()}.items():
         (TARGET / f"{provider}.py").write_text(table_source(credit, table))
     (TARGET / "constants.py").write_text(constants_source(credit, tables))
 

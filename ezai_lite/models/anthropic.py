@@ -2,7 +2,7 @@
 
 From the data of genai-prices 0.4.0 (Pydantic, MIT) and litellm 1.114.2 (BerriAI, MIT).
 """
-# ruff: noqa: E501
+# ruff: noqa: E501, RUF100
 
 TABLE = """\
 claude-3-5-haiku "claude-3-5-haiku-latest"

@@ -2,7 +2,7 @@
 
 From the data of genai-prices 0.4.0 (Pydantic, MIT) and litellm 1.114.2 (BerriAI, MIT).
 """
-# ruff: noqa: E501
+# ruff: noqa: E501, RUF100
 
 TABLE = """\
 gemini-1.5-flash [1000000,null,0.075,0.3,0.01875,null,["pdf","structured_output","tools","vision"],[[128000,0.15,0.6,0.0375,null]],[]]

@@ -2,7 +2,7 @@
 
 From the data of genai-prices 0.4.0 (Pydantic, MIT) and litellm 1.114.2 (BerriAI, MIT).
 """
-# ruff: noqa: E501
+# ruff: noqa: E501, RUF100
 
 TABLE = """\
 gpt-3.5-turbo [16385,4096,0.5,1.5,null,null,["text_only","tools"],[],[]]

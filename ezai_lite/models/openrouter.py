@@ -2,7 +2,7 @@
 
 From the data of genai-prices 0.4.0 (Pydantic, MIT) and litellm 1.114.2 (BerriAI, MIT).
 """
-# ruff: noqa: E501
+# ruff: noqa: E501, RUF100
 
 TABLE = """\
 anthropic/claude-3-haiku [200000,null,0.25,1.25,null,null,["pdf","tools","vision"],[],[]]

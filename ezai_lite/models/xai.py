@@ -2,7 +2,7 @@
 
 From the data of genai-prices 0.4.0 (Pydantic, MIT) and litellm 1.114.2 (BerriAI, MIT).
 """
-# ruff: noqa: E501
+# ruff: noqa: E501, RUF100
 
 TABLE = """\
 grok-4.20 [1000000,1000000,1.25,2.5,0.2,null,["reasoning","reasons_by_default","rejects_effort","structured_output","structured_output_with_tools","tools","vision"],[[199999,2.5,5.0,0.4,null]],[]]
