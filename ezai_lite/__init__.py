@@ -17,6 +17,7 @@ from .core.errors import (
     LimitExceeded,
     MCPError,
     OutputError,
+    PromptFiltered,
     ProviderError,
     RateLimitError,
     Refused,
@@ -30,6 +31,7 @@ from .core.events import (
     Event,
     GuardrailEvent,
     HandoffEvent,
+    HostedToolEvent,
     LLMDone,
     LLMStart,
     ReasoningDelta,
@@ -41,7 +43,7 @@ from .core.events import (
     ToolStart,
 )
 from .core.exports import lazy_exports
-from .core.messages import Message, ToolCall
+from .core.messages import Citation, HostedCall, Message, ToolCall
 from .core.run_context import RunContext
 from .core.signals import InDoubt, Wait
 from .core.span import Span
@@ -86,6 +88,7 @@ __all__ = [
     "Budget",
     "Call",
     "Cancelled",
+    "Citation",
     "Compact",
     "Compaction",
     "ConfigError",
@@ -100,6 +103,8 @@ __all__ = [
     "GuardrailTripped",
     "Handoff",
     "HandoffEvent",
+    "HostedCall",
+    "HostedToolEvent",
     "InDoubt",
     "LLMDone",
     "LLMStart",
@@ -113,6 +118,7 @@ __all__ = [
     "OutputError",
     "Pending",
     "PostgresStore",
+    "PromptFiltered",
     "ProviderError",
     "RateLimitError",
     "ReasoningDelta",

@@ -22,6 +22,28 @@ VENDORS = (
     "OPENROUTER_",
     "XAI_",
     "OLLAMA_",
+    *(
+        "BEDROCK_",
+        "AWS_BEARER_",
+        "AWS_ENDPOINT_URL",
+        "AWS_CONTAINER_",
+        "AZURE_",
+        "VERTEX_",
+        "GOOGLE_CLOUD_",
+        "GOOGLE_VERTEX_",
+        "CLOUD_ML_",
+    ),
+    *(
+        "GROQ_",
+        "DEEPSEEK_",
+        "MISTRAL_",
+        "TOGETHER_",
+        "FIREWORKS_",
+        "CEREBRAS_",
+        "HF_TOKEN",
+        "VLLM_",
+        "LM_STUDIO_",
+    ),
 )
 
 

@@ -30,20 +30,8 @@ MAY_ASSIGN |= {
 MAY_ASSIGN |= {"cli/positionals: args.prompt"}
 # Each of these is to get a method of its owner.
 MAY_ASSIGN |= {
-    "providers/anthropic: draft.id",
-    "providers/base: error.args",
-    "providers/base: error.billed",
-    "providers/base: reply.source",
-    "providers/codec: spec.cache",
-    "providers/continuation: error.billed",
-    "providers/fallback: pair[0].max_retries",
-    "providers/ollama: error.args",
-    "providers/streaming: reply.ended",
-    "providers/streaming: reply.source",
     "store/dynamodb_table: error.code",
     "store/dynamodb_table: error.resent",
-    "transport/client: error.args",
-    "transport/client: stop.deadline",
 }
 FLOOR = {name: number for number, names in enumerate(FLOORS) for name in names.split()}
 MODULES = {path.relative_to(PACKAGE).with_suffix("").parts: path for path in PACKAGE.rglob("*.py")}

@@ -21,9 +21,9 @@ from .exchange import Json, Rejected, frame
 
 _FAILURES: list[tuple[type[BaseException], int, str]] = [
     (errors.ContextOverflow, 400, "the conversation is too long for the model; start a new one"),
+    (errors.Refused, 422, "the model declined to answer"),
     (errors.ProviderError, 502, "the model's service failed; the server's log says why"),
     (errors.OutputError, 502, "the model's answer did not have the required form"),
-    (errors.Refused, 422, "the model declined to answer"),
     (errors.GuardrailTripped, 422, "a guardrail stopped the answer"),
     (errors.Cancelled, 409, "the run was cancelled"),
     (errors.RunConflict, 409, "the run is under way already, or its conversation has moved on"),

@@ -25,8 +25,9 @@ from ..loader.env import read_env
 from ..loader.folder import root_of
 from ..loader.function import STORE_VARIABLE
 from ..models import Model
-from ..providers.choice import VENDORS, priced
+from ..providers.choice import KEY_VARIABLES, VENDORS, priced
 from ..providers.interface import fallback_entries_of, is_provider, name_of
+from ..providers.variables import variables_for
 from .arguments import LIBRARY, UsageError, add_directory_options
 from .build_files import MACHINES, MAX_BYTES, AgentFiles, add_bytecode, add_library, check_imports, install
 from .build_needs import Needs
@@ -216,10 +217,10 @@ def _function(
         if model.provider == "bedrock":
             bedrock_models.append(model.id)
         elif model.provider in VENDORS:
-            variables[VENDORS[model.provider][1]] = not has_own_settings
+            variables.update(dict.fromkeys(variables_for(model.provider), not has_own_settings))
     if not (loaded.agent.model or loaded.agent.provider):
         terminal.warn("agent.yaml names no model, so the key that you deploy with chooses one; set 'model'")
-        variables.update((VENDORS[vendor][1], False) for vendor in ("openai", "anthropic", "gemini"))
+        variables.update((KEY_VARIABLES[vendor], False) for vendor in ("openai", "anthropic", "gemini"))
     for name, is_required in needs.variables.items():
         variables[name] = is_required or variables.get(name, False)
     variables.update(dict.fromkeys(args.variable, True))

@@ -8,7 +8,7 @@ from argparse import Namespace
 
 from ..core.errors import ConfigError
 from ..providers import resolve
-from ..providers.choice import VENDORS
+from ..providers.choice import KEY_VARIABLES
 from .arguments import LIBRARY, command
 from .terminal import Terminal
 
@@ -98,7 +98,7 @@ def init(args: Namespace, terminal: Terminal) -> None:
         terminal.show(f"created {path}")
     _keep_env_out_of_git(folder, terminal)
     if not model:
-        keys = ", ".join(key for _, key in VENDORS.values())
+        keys = ", ".join(KEY_VARIABLES.values())
         where = f"in the environment, or as a line NAME=value in {os.path.join(folder, '.env')}"
         terminal.note(f"\nNo provider is configured. Set one of {keys}: {where}.")
     steps = {

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from .messages import Message, ToolCall
+from .messages import HostedCall, Message, ToolCall
 from .usage import Usage
 
 if TYPE_CHECKING:
     from ..models import Model
     from .errors import ProviderError
     from .stop import Flag
+
+T = TypeVar("T")
 
 
 class Settings(NamedTuple):
@@ -30,13 +32,23 @@ class Settings(NamedTuple):
 
 
 class ToolSpec:
-    """A tool as the model sees it."""
+    """A tool as the model sees it. If the vendor is to run it, `hosted` holds its options."""
 
-    def __init__(self, name: str, description: str, parameters: dict[str, Any]) -> None:
+    def __init__(
+        self, name: str, description: str, parameters: dict[str, Any], hosted: dict[str, Any] | None = None
+    ) -> None:
         self.name = name
         self.description = description
         self.parameters = parameters
-        self.cache: dict[Any, Any] = {}  # what others derive from this spec, such as its wire form
+        self.hosted = hosted
+        self.cache: dict[Any, Any] = {}
+
+    def derived(self, key: object, make: Callable[[ToolSpec], T]) -> T:
+        """`make(self)`, such as this spec's wire form, worked out once for each key."""
+        if key not in self.cache:
+            self.cache[key] = make(self)
+        made: T = self.cache[key]
+        return made
 
 
 class Request(NamedTuple):
@@ -63,6 +75,21 @@ class Delta(NamedTuple):
 
     text: str
     kind: str = "text"
+
+
+class HostedDelta(Delta):
+    """A Delta without text, of the kind `"hosted"`: the vendor has finished `call`.
+
+    Only a request with a hosted tool gets these. The reply's `hosted_calls` begin with the same calls.
+    """
+
+    call: HostedCall
+
+    @classmethod
+    def of(cls, call: HostedCall) -> HostedDelta:
+        delta = cls("", "hosted")
+        delta.call = call
+        return delta
 
 
 class Completion(NamedTuple):

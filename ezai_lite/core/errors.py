@@ -7,6 +7,7 @@ EzaiError
 │   ├── RateLimitError
 │   └── ContextOverflow
 ├── Refused             the model declined, or a content filter stopped it
+│   └── PromptFiltered  the service refused the request for its content; also a ProviderError
 ├── OutputError         the answer did not fit `output_type`
 ├── GuardrailTripped
 │   └── Retry           an output guardrail sends the answer back to the model
@@ -65,6 +66,14 @@ class ProviderError(EzaiError):
         self.retry_after_s = retry_after_s
         self.billed = billed
 
+    def add(self, words: str) -> None:
+        """Put more words at the end of the message."""
+        self.args = (f"{self}{words}",)
+
+    def mark_billed(self) -> None:
+        """Note that the model had begun its work when this happened."""
+        self.billed = True
+
 
 class AuthError(ProviderError):
     """The key was rejected."""
@@ -80,6 +89,10 @@ class ContextOverflow(ProviderError):
 
 class Refused(EzaiError):
     """The model declined to answer, or a content filter stopped it."""
+
+
+class PromptFiltered(Refused, ProviderError):
+    """The service's content filter turned the request down before the model saw it."""
 
 
 class OutputError(EzaiError):

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from ..journal.result import Output, Result
     from ..models import Model
     from .content import Content
-    from .messages import Message, ToolCall
+    from .messages import Citation, Message, ToolCall
     from .usage import Usage
 else:
     Output = TypeVar("Output", covariant=True)
@@ -83,6 +83,19 @@ class ReasoningDelta(BaseEvent):
     text: str
 
 
+class HostedToolEvent(BaseEvent):
+    """The vendor has run a tool of its own, such as `web_search`, in the middle of its reply.
+
+    `output` is the start of what the vendor shows of the result. `error` is `None` unless it failed.
+    """
+
+    kind: ClassVar[Literal["hosted_tool"]] = "hosted_tool"
+    name: str
+    args: dict[str, Any]
+    output: str
+    error: str | None
+
+
 class LLMDone(BaseEvent):
     """The model has replied."""
 
@@ -94,6 +107,7 @@ class LLMDone(BaseEvent):
     usage: Usage
     cost: float | None
     duration_s: float
+    citations: Sequence[Citation] = ()
 
 
 class ToolStart(BaseEvent):
@@ -171,6 +185,7 @@ if TYPE_CHECKING:
         | LLMStart
         | TextDelta
         | ReasoningDelta
+        | HostedToolEvent
         | LLMDone
         | ToolStart
         | ToolDone

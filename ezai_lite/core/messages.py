@@ -25,6 +25,29 @@ class ToolCall(NamedTuple):
         return ToolCall(self.id, self.name, _copy_json(self.args), self.raw)
 
 
+class Citation(NamedTuple):
+    """A web page that a reply cites. `url` is an HTTP or HTTPS address.
+
+    `text` is what the vendor ties to the page: a quotation from it (Anthropic), or else a part of the reply.
+    """
+
+    url: str
+    title: str = ""
+    text: str = ""
+
+
+class HostedCall(NamedTuple):
+    """A tool that the vendor ran while it replied: `web_search`, `code_execution`, or one of its own.
+
+    `output` is the start of what the vendor shows of the result. `error` says why the call failed, if it did.
+    """
+
+    name: str
+    args: dict[str, Any]
+    output: str = ""
+    error: str | None = None
+
+
 def _copy_json(value: Any) -> Any:
     """Several times as quick as `copy.deepcopy`."""
     if isinstance(value, dict):
@@ -39,8 +62,9 @@ class Message:
 
     An assistant's may have `tool_calls`, readable `reasoning`, a vendor's opaque `state` (JSON that only the
     provider that wrote it reads) and `tokens`, the size of the context once it was written. Under a budget,
-    `counted` is a fingerprint of that context. A tool's names its call by `call_id` and `name`. A `summary`
-    stands in for all messages before it.
+    `counted` is a fingerprint of that context. If the vendor ran tools of its own, it has their
+    `hosted_calls` and `citations`. A tool's names its call by `call_id` and `name`. A `summary` stands in for
+    all messages before it.
     """
 
     _FIELDS = (
@@ -51,6 +75,8 @@ class Message:
         "reasoning",
         "state",
         "summary",
+        "citations",
+        "hosted_calls",
         "tokens",
         "counted",
     )
@@ -70,6 +96,8 @@ class Message:
         summary: bool = False,
         tokens: int = 0,
         counted: str = "",
+        citations: Sequence[Citation] = (),
+        hosted_calls: Sequence[HostedCall] = (),
     ) -> None:
         if role not in ROLES:
             raise ConfigError(f"a message's role is one of {', '.join(ROLES)}, not {role!r}")
@@ -84,6 +112,8 @@ class Message:
         self.summary = summary
         self.tokens = tokens
         self.counted = counted
+        self.citations = tuple(citations)
+        self.hosted_calls = tuple(hosted_calls)
 
     @classmethod
     def system(cls, content: Content) -> Message:
@@ -131,6 +161,8 @@ class Message:
                 {key: value for key, value in call._asdict().items() if key != "raw" or value is not None}
                 for call in self.tool_calls
             ]
+        for key in saved.keys() & _NOTES:
+            saved[key] = [each._asdict() for each in saved[key]]
         return saved
 
     @classmethod
@@ -141,6 +173,8 @@ class Message:
                 content = [part if isinstance(part, str) else File.from_dict(part) for part in content]
             fields = {key: saved[key] for key in cls._FIELDS if key in saved}
             fields["tool_calls"] = [ToolCall(**call) for call in fields.get("tool_calls", ())]
+            for key in fields.keys() & _NOTES:
+                fields[key] = [_NOTES[key](**each) for each in fields[key]]
             return cls(saved["role"], content, **fields)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ConfigError(f"this is not what Message.to_dict wrote: {error!r}") from error
@@ -154,4 +188,5 @@ class Message:
         return f"Message({self.role!r}, {list(self.content)!r}{shown})"
 
 
+_NOTES = {"citations": Citation, "hosted_calls": HostedCall}
 _all_fields = attrgetter(*Message.__slots__)

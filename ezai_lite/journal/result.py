@@ -42,7 +42,8 @@ class Result(Generic[Output]):
 
     `usage` and `cost` include delegates and earlier resumes; `unconfirmed_cost` is the most that lost replies
     may have cost besides. `messages` is the whole conversation, ready for `history=`. `calls` are this run's
-    own, and after a failed write its delegates' too, since the store may then lack them.
+    own, and after a failed write its delegates' too, since the store may then lack them. `citations` are
+    the web pages that this run's replies cite.
     """
 
     def __init__(
@@ -88,6 +89,7 @@ class Result(Generic[Output]):
         runs = list(state.tree())
         self.messages = state.conversation()
         self.calls = [call for run in (runs if with_delegates_calls else [state]) for call in calls_of(run)]
+        self.citations = list({each: None for message in state.own for each in message.citations})
         self.spans = list(state.spans if spans is None else spans)
         self.usage, self.cost = state.totals()
         self.unconfirmed_cost = sum([_unconfirmed_cost(run) for run in runs])

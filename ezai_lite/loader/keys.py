@@ -40,6 +40,7 @@ _PROVIDER = {
     "base_url": str,
     "api_key": str,
     "api": ("responses", "chat"),
+    **dict.fromkeys(["api_version", "region", "project", "location"], str),
     "headers": {str: str},
     "timeout_s": float,
     "max_retries": int,

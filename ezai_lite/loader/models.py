@@ -7,12 +7,19 @@ from typing import Any
 from .. import models, providers
 from ..core.spelling import did_you_mean
 from ..models import Model
-from ..models.index import split
-from ..providers.choice import VENDORS, priced
+from ..models.index import CORE_PROVIDERS, split
+from ..providers.choice import VENDORS, build, priced
 from ..providers.interface import fallback_entries_of, name_of
 from .faults import Faults
 from .forms import Entry, lacks
 
+_OWN_OPTIONS = {
+    "api": ("openai", "xai", "azure"),
+    "api_version": ("azure",),
+    "region": ("bedrock",),
+    "project": ("vertex",),
+    "location": ("vertex",),
+}
 _NO_PRICE = {"cache_read_cost": None, "cache_write_cost": None, "tiers": (), "price_changes": ()}
 
 
@@ -44,9 +51,13 @@ def model_and_provider(config: Entry, faults: Faults) -> tuple[Any, Any]:
     head, colon, _ = id.partition(":")
     if colon and not (named or prefix) and (advice := did_you_mean(head, VENDORS)):
         faults.warn(model.where, f"{head!r} is not a provider; {advice}")
+    if named in CORE_PROVIDERS and prefix not in CORE_PROVIDERS:
+        prefix = ""  # it is part of the id there
     if named and prefix and named != prefix:
         faults.add(model.where, f"this model is {prefix}'s, but provider is {named!r}; drop one of them")
     elif figures:
+        if prefix and prefix not in CORE_PROVIDERS:
+            made = made or prefix  # on a Model, these names would be only labels
         with faults.at(model.where):
             return _described(priced(id, named or ""), figures, model, faults), made
     return id, made
@@ -69,11 +80,12 @@ def _provider(entry: Entry, faults: Faults) -> Any:
     if not lacks(entry, "name", faults):
         options = entry.plain()
         name = options.pop("name")
-        if "api" in options and name not in ("openai", "xai"):
-            faults.add(entry.value["api"].where, f"'api' is for openai and xai, not {name}")
-            return None
+        for key, takers in _OWN_OPTIONS.items():
+            if key in options and name not in takers:
+                faults.add(entry.value[key].where, f"{key!r} is for {' and '.join(takers)}, not {name}")
+                return None
         with faults.at(entry.where):
-            return getattr(providers, VENDORS[name][0])(**options)
+            return build(name, **options)
     return None
 
 

@@ -103,9 +103,11 @@ class Toolbox:
 
 def _built_in() -> dict[str, Any]:
     from ..tools.builtin import add, ask_user, current_time, http_get
+    from ..tools.hosted import CodeExecution, WebSearch
 
     tools = [current_time, add, http_get, ask_user, remember, forget]
-    return dict(zip(["current_time", "add", "http_get", "ask_user", "remember", "forget"], tools))
+    named = dict(zip(["current_time", "add", "http_get", "ask_user", "remember", "forget"], tools))
+    return {**named, "web_search": WebSearch(), "code_execution": CodeExecution()}
 
 
 def _is_imported(candidate: Any, module: str) -> bool:

@@ -7,6 +7,7 @@ an id and then JSON: the fields of a Model from `context_window` on, or the id t
 from __future__ import annotations
 
 import json
+import re
 from functools import lru_cache
 from importlib import import_module
 from typing import Any
@@ -14,8 +15,41 @@ from typing import Any
 from ..core.errors import ConfigError
 from .model import Model
 
-_TABLES = ("openai", "openrouter", "xai", "anthropic", "gemini")
-PROVIDERS = (*_TABLES, "ollama")  # Ollama serves whatever its owner pulled, at a cost that only they know
+# The providers that a variable or a model's id can choose. Ollama serves whatever its owner pulled, at a cost
+# that only they know, and so has no table; nor have the other local servers.
+CORE_PROVIDERS = ("openai", "openrouter", "xai", "anthropic", "gemini", "ollama")
+CLOUDS = ("bedrock", "azure", "vertex")
+COMPATIBLE = (
+    "groq",
+    "deepseek",
+    "mistral",
+    "together",
+    "fireworks",
+    "cerebras",
+    "huggingface",
+    "vllm",
+    "lmstudio",
+)
+PROVIDERS = (*CORE_PROVIDERS, *CLOUDS, *COMPATIBLE)
+# The tables of the providers that do not have just one of their own. These clouds charge the maker's price.
+_TABLES = {"azure": ("openai",), "vertex": ("gemini", "anthropic"), "ollama": (), "vllm": (), "lmstudio": ()}
+_OLLAMA_TAG = r"(?i)(latest|instruct|text|v\d[\d.]*|(\d+x)?[\d.]+[bm]|q\d\w*|fp16)(-.*)?"
+_BEDROCK_GEOS = ("us", "eu", "apac", "jp", "au", "ca", "in", "us-gov", "global")
+_BEDROCK_MAKERS = (
+    *(
+        "ai21",
+        "amazon",
+        "anthropic",
+        "cohere",
+        "deepseek",
+        "google",
+        "meta",
+        "minimax",
+        "mistral",
+        "moonshot",
+    ),
+    *("moonshotai", "nvidia", "openai", "qwen", "twelvelabs", "writer", "xai", "zai"),
+)
 _FAMILIES = {
     "ollama": ("gpt-oss", "hf.co/"),
     "openai": ("gpt-", "chatgpt-", "o1", "o3", "o4", "ft:", "text-embedding-"),
@@ -34,7 +68,11 @@ def get(name: str) -> Model:
 def split(name: str) -> tuple[str, str]:
     """The provider that a name begins with, if any, and the id. Ids may hold colons themselves."""
     prefix, colon, id = (part.strip() for part in name.partition(":"))
-    return (prefix.lower(), id) if colon and prefix.lower() in PROVIDERS else ("", name.strip())
+    prefix = prefix.lower()
+    is_ollama_name = prefix in COMPATIBLE and re.fullmatch(_OLLAMA_TAG, id)  # such as mistral:7b
+    if colon and prefix in PROVIDERS and not is_ollama_name:
+        return prefix, id
+    return "", name.strip()
 
 
 def family(id: str) -> str:
@@ -43,7 +81,21 @@ def family(id: str) -> str:
 
 
 def implied(id: str) -> str:
+    """The provider that an id belongs to by its shape, if any."""
+    if is_bedrock_id(id):
+        return "bedrock"
     return family(id) or ("openrouter" if "/" in id else "ollama" if ":" in id else "")
+
+
+def is_bedrock_id(id: str) -> bool:
+    maker, _, name = without_geo(id).partition(".")
+    return (maker in _BEDROCK_MAKERS and name[:1].isalpha()) or (id.startswith("arn:") and ":bedrock:" in id)
+
+
+def without_geo(id: str) -> str:
+    """The model behind a Bedrock inference profile such as `us.amazon.nova-lite-v1:0`."""
+    geo, _, rest = id.partition(".")
+    return rest if geo in _BEDROCK_GEOS else id
 
 
 def lookup(provider: str, id: str) -> Model | None:
@@ -61,16 +113,22 @@ def catalog(provider: str | None = None) -> list[Model]:
     return [get(f"{provider}:{id}") for id, row in _rows(provider).items() if row.startswith("[")]
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=32)
 def _rows(provider: str) -> dict[str, str]:
-    table = import_module(f".{provider}", __package__).TABLE if provider in _TABLES else ""
-    return dict(line.split(" ", 1) for line in table.splitlines())
+    if provider not in PROVIDERS:
+        return {}
+    tables = [import_module(f".{name}", __package__).TABLE for name in _TABLES.get(provider, (provider,))]
+    return dict(line.split(" ", 1) for line in "".join(tables).splitlines())
 
 
 @lru_cache(maxsize=256)
 def _find(provider: str, id: str) -> Model | None:
     rows = _rows(provider)
     name = id.removeprefix("models/")  # Gemini's API names its models so
+    if provider == "vertex":
+        name = name.partition("@")[0]  # the date of a snapshot
+    elif name.startswith("arn:"):
+        name = name.rpartition("/")[2]
     row = rows.get(name) or rows.get(_undated(name))
     if row is None:
         return None

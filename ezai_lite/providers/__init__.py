@@ -11,27 +11,38 @@ from .interface import FullProvider, Provider
 
 if TYPE_CHECKING:
     from .anthropic import Anthropic
+    from .azure import Azure
+    from .bedrock import Bedrock
+    from .compatible import Compatible
     from .embeddings import Embeddings
     from .fallback import Fallback
     from .gemini import Gemini
     from .ollama import Ollama
     from .openai import XAI, OpenAI, OpenRouter
+    from .vertex import Vertex
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
             ".anthropic": "Anthropic",
+            ".azure": "Azure",
+            ".bedrock": "Bedrock",
+            ".compatible": "Compatible",
             ".embeddings": "Embeddings",
             ".fallback": "Fallback",
             ".gemini": "Gemini",
             ".ollama": "Ollama",
             ".openai": "OpenAI OpenRouter XAI",
+            ".vertex": "Vertex",
         },
     )
 
 __all__ = [
     "XAI",
     "Anthropic",
+    "Azure",
+    "Bedrock",
+    "Compatible",
     "Completion",
     "Delta",
     "Embeddings",
@@ -44,5 +55,6 @@ __all__ = [
     "Provider",
     "Request",
     "ToolSpec",
+    "Vertex",
     "resolve",
 ]

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from ..core.completion import Request, ToolSpec
 from ..core.messages import Message, ToolCall
 from ..models import Model
+from . import claude
 from .base import HTTPProvider
-from .codec import JSON, Codec, declared, instructions, laid_out, to_json
-from .quirks import THINKING_TOKENS
+from .codec import JSON, Codec, declared, hosted_in, instructions, laid_out, merge
 from .reply import GivenUp, Reply, Reported, decoder
 from .rules import Rules
 
 API_VERSION = "2023-06-01"  # the later one refuses sampling parameters on every model
-DEFAULT_MAX_TOKENS = 16_384
-MIN_THINKING_TOKENS = 1024
-MAX_UNIONS = 16
-MAX_OPTIONAL = 24
 
+# Later versions of the search run code of their own, which nobody asked for.
+_HOSTED_TYPES = {"web_search": "web_search_20250305", "code_execution": "code_execution_20260120"}
 _THOUGHTS = ("thinking", "redacted_thinking")
 _FINISHES = {
     "max_tokens": "length",
@@ -64,7 +61,7 @@ class MessagesReply(Reply):
     def settle(self) -> None:
         for block, pieces in self._blocks:
             if block["type"] == "text":
-                self.keep({}, sum(map(len, pieces)))
+                self._settle_text(block, pieces)
             elif block["type"] == "tool_use":
                 self._settle_call(block, pieces)
             elif block["type"] == "thinking":
@@ -74,14 +71,31 @@ class MessagesReply(Reply):
                 with contextlib.suppress(ValueError):  # a hosted tool's arguments may have been cut
                     self.keep({**block, "input": decoder.decode(joined)} if joined else block)
 
+    def _settle_text(self, block: JSON, pieces: list[str]) -> None:
+        cited = [citation for citation in block.get("citations") or () if citation.get("url")]
+        for citation in cited:
+            self.cite(citation["url"], citation.get("title"), citation.get("cited_text"))
+        self.keep({"citations": cited} if cited else {}, sum(map(len, pieces)))
+
+    def _read_result(self, result: JSON) -> None:
+        """A hosted call is over. If the turn was paused in the middle of it, only its result is here."""
+        name, args = result["type"].removesuffix("_tool_result"), None
+        for block, pieces in self._blocks:
+            if block.get("id") and block["id"] == result.get("tool_use_id"):
+                name, args = block["name"], decoder.decode("".join(pieces) or "null") or block.get("input")
+        self.ran(
+            "code_execution" if name.endswith("code_execution") else name,
+            args,
+            *_outcome(result.get("content")),
+        )
+
     def _settle_call(self, block: JSON, pieces: list[str]) -> None:
         arguments = block.get("input")
         # An empty piece leaves whole arguments as they came; after the placeholder, they may have been cut.
         if any(pieces) or (pieces and not arguments):
             from .assembler import Draft
 
-            draft = Draft()
-            draft.id = block.get("id")
+            draft = Draft(id=block.get("id"))
             for piece in pieces:
                 draft.extend(piece)
             arguments = draft.arguments()[0]
@@ -95,6 +109,8 @@ class MessagesReply(Reply):
         self.working = True
         if block["type"] != "text":  # a citation splits a sentence into blocks, and those stay together
             self.end_part()
+        if block["type"].endswith("_tool_result"):
+            self._read_result(block)
         if block["type"] in ("text", "thinking"):
             self._extend(*self._by_index[index], {**block, "type": f"{block['type']}_delta"})
 
@@ -110,6 +126,8 @@ class MessagesReply(Reply):
             pieces.append(delta["partial_json"])
         elif kind == "signature_delta":
             block["signature"] = (block.get("signature") or "") + delta["signature"]
+        elif kind == "citations_delta":
+            block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
         elif kind == "compaction_delta":
             block.update(delta, type=block["type"])
 
@@ -120,13 +138,30 @@ class MessagesReply(Reply):
             self.finish = _FINISHES.get(reason, "stop")
         if reason == "refusal":
             self.refusal += (ending.get("stop_details") or {}).get("explanation") or ""
+        if container := (ending.get("container") or {}).get("id"):
+            self.state["container"] = container
         if usage:
+            self.count_searches((usage.get("server_tool_use") or {}).get("web_search_requests"))
             counts = self._counts
             counts.update({key: value for key, value in usage.items() if value})
             read, written = (counts.get(f"cache_{kind}_input_tokens", 0) for kind in ("read", "creation"))
             thinking = counts.get("output_tokens_details", {}).get("thinking_tokens")
             fresh = counts.get("input_tokens", 0)
             self.count(fresh + read + written, counts.get("output_tokens"), read, written, thinking)
+
+
+def _outcome(content: Any) -> tuple[str, str | None]:
+    """The output and the error in a hosted tool's result."""
+    if isinstance(content, list):  # the pages that a search found
+        return "\n".join([page.get("url") or page.get("text") or "" for page in content]), None
+    if not isinstance(content, dict):
+        return content or "", None
+    if content.get("error_code"):
+        return "", content.get("error_message") or content["error_code"]
+    output = (content.get("stdout") or content.get("url") or "") + (content.get("stderr") or "")
+    if content.get("return_code"):
+        return output, content.get("stderr") or f"exit status {content['return_code']}"
+    return output, None
 
 
 class Messages(Codec):
@@ -150,7 +185,7 @@ class Messages(Codec):
             "temperature": settings.temperature,
             "top_p": settings.top_p,
             "stream": stream or None,
-            **self._thinking(request, model, rules),
+            **claude.thinking(settings, model, rules, self.leave_out),
         }
         if (choice := settings.tool_choice) is not None:
             kind = {"auto": "auto", "none": "none", "required": "any"}.get(choice)
@@ -158,12 +193,13 @@ class Messages(Codec):
             if kind not in ("auto", "none") and "budget_tokens" in body.get("thinking", ()):
                 self.leave_out(model, f"tool_choice={choice!r} while reasoning")
                 del body["tool_choice"]
+        if any(spec.name == "code_execution" for spec in hosted_in(request)):
+            body["container"] = self.container(request, model, rules)  # it has the files of earlier turns
         if request.output_schema:
-            if schema := _grammar(request.output_schema):
+            if schema := claude.grammar(request.output_schema):
                 body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": schema}
             else:
-                system += "\n\nAnswer with nothing but JSON that fits this schema: "
-                system += to_json(request.output_schema)
+                system += claude.schema_in_words(request.output_schema)
         return {**body, "system": system if system.strip() else None}
 
     def message(self, message: Message, state: JSON, rules: Rules) -> list[JSON]:
@@ -186,7 +222,7 @@ class Messages(Codec):
                 call = {"id": filling.id, "name": filling.name, "input": filling.args or {}}
                 blocks.append({"type": "tool_use", **call, **part})
             elif filling is not None:
-                blocks += [_block(filling)] if filling.strip() else []
+                blocks += [{**_block(filling), **part}] if filling.strip() else []
             elif part["type"] != "thinking" or part.get("signature") or not self.official:
                 blocks.append(part)
         while len(blocks) > 1 and blocks[-1]["type"] in _THOUGHTS:  # a turn may not end in thought
@@ -196,29 +232,11 @@ class Messages(Codec):
     def tool(self, spec: ToolSpec) -> JSON:
         return declared(spec, "input_schema")
 
-    def binds(self, model: Model) -> bool:
-        return super().binds(model) or not model.capabilities  # an unknown model is most likely a new one
+    def hosted_tool(self, name: str, options: JSON) -> JSON:
+        return merge({"type": _HOSTED_TYPES[name], "name": name}, options)
 
-    def _thinking(self, request: Request, model: Model, rules: Rules) -> JSON:
-        """`max_tokens`, which is required, and the reasoning that must fit inside it."""
-        effort, cap = request.settings.reasoning, request.settings.max_tokens
-        most = model.max_output or (4096 if model.id.startswith("claude-3") else DEFAULT_MAX_TOKENS)
-        most = min(most, rules.max_output or most)
-        body: JSON = {"max_tokens": cap or min(most, DEFAULT_MAX_TOKENS)}
-        if effort is None:
-            return body
-        if effort == "none":
-            return {**body, "thinking": {"type": "disabled"}}
-        if not model.has("thinking_budget"):
-            level = "low" if effort == "minimal" else effort
-            return {**body, "thinking": {"type": "adaptive"}, "output_config": {"effort": level}}
-        budget = THINKING_TOKENS.get(effort, 0)
-        cap = cap or min(most, budget + DEFAULT_MAX_TOKENS)
-        if not budget or cap <= MIN_THINKING_TOKENS:
-            self.leave_out(model, f"reasoning={effort!r} with max_tokens={cap}")
-            return body
-        budget = max(MIN_THINKING_TOKENS, budget if budget < cap else cap // 2)
-        return {"max_tokens": cap, "thinking": {"type": "enabled", "budget_tokens": budget}}
+    def binds(self, model: Model) -> bool:
+        return claude.binds(model)
 
 
 def _block(part: Any) -> JSON:
@@ -227,16 +245,6 @@ def _block(part: Any) -> JSON:
     inline = {"type": "base64", "media_type": part.media_type, "data": part.base64}
     kind = "image" if part.media_type.startswith("image/") else "document"
     return {"type": kind, "source": {"type": "url", "url": part.url} if part.url else inline}
-
-
-def _grammar(schema: JSON) -> JSON | None:
-    """The schema as Anthropic can enforce it: closed, without cycles, and with few unions."""
-    from .schemas import FORMATS, inlined, strict
-
-    flat, whole = inlined(schema)
-    closed = strict(flat, (*FORMATS, "uri"), MAX_OPTIONAL) if whole else None
-    unions = len(re.findall(r'"(anyOf|type)":\[', to_json(closed)))
-    return closed if unions <= MAX_UNIONS else None
 
 
 class Anthropic(HTTPProvider):

@@ -19,9 +19,9 @@ _decoder = json.JSONDecoder(strict=False)
 class Draft:
     """The fragments of what looks like one call. It may prove to hold several."""
 
-    def __init__(self, index: Any = None) -> None:
+    def __init__(self, index: Any = None, id: Any = None) -> None:
         self.index = index
-        self.id: Any = None
+        self.id = id
         self.name = ""
         self.extra: Any = None  # what the format wants sent back with the call
         self._pieces: list[str] = []

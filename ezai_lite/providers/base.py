@@ -10,25 +10,25 @@ import time
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qs, urlsplit
 
 import requests
 
 from .. import models
 from ..core.completion import Completion, Delta, Request, with_cost
-from ..core.errors import AuthError, ConfigError, ProviderError
+from ..core.errors import AuthError, ConfigError, ProviderError, is_host_timeout
 from ..core.log import log
 from ..core.messages import Message
 from ..core.stop import Stop
 from ..core.usage import Usage
 from ..core.version import __version__
 from ..models import Model
-from ..transport.client import Exchange, Transport
-from .choice import VENDORS, priced
-from .codec import Codec, Encoded, to_bytes
+from ..transport.client import Authorize, Exchange, Transport
+from .choice import KEY_VARIABLES, priced
+from .codec import Codec, Encoded, hosted_in, to_bytes
 from .reply import GARBLED, UNFINISHED, GivenUp, Reply, Reported, decoder, may_ask_again
-from .rules import VENDOR_RULES, Row, rules_for, vendor_at
+from .rules import VENDOR_RULES, Row, Rules, rules_for, vendor_at
 
 if TYPE_CHECKING:
     from typing import TypedDict
@@ -39,7 +39,7 @@ if TYPE_CHECKING:
     class Options(TypedDict, total=False):
         """The keywords of `HTTPProvider`, for the vendors that add one of their own."""
 
-        api_key: str | None
+        api_key: str | Callable[[], str] | None
         base_url: str | None
         timeout_s: float
         max_retries: int
@@ -55,21 +55,23 @@ _KEY_FIELDS = {"authorization", "api-key", "x-api-key", "x-goog-api-key", "api_k
 
 
 class HTTPProvider:
-    """What the six vendors share. Safe to use from many threads; making one needs no key and no network.
+    """What the vendors share. Safe to use from many threads; making one needs no key and no network.
 
-    `timeout_s` bounds the wait for a whole reply, or for a stream's next event. `headers` are added to every
-    request. A `session` stays the caller's to close.
+    `api_key` may be a function, which is called before each attempt. `timeout_s` bounds the wait for a whole
+    reply, or for a stream's next event. `headers` are added to every request. A `session` stays the caller's
+    to close.
     """
 
-    name: ClassVar[str]
+    name: str
     default_model: str
-    home: ClassVar[str]
-    key_variables: ClassVar[tuple[str, ...]]
+    home: str
+    key_variables: tuple[str, ...]
+    _unready = ""  # what else than a key is missing, for `check_api_key` to say
 
     def __init__(
         self,
         *,
-        api_key: str | None = None,
+        api_key: str | Callable[[], str] | None = None,
         base_url: str | None = None,
         timeout_s: float = 600,
         max_retries: int = 2,
@@ -85,17 +87,19 @@ class HTTPProvider:
         self.max_retries = max_retries
         base_url = str(base_url or self._address()).strip()
         self._hostname = _hostname(base_url)
-        self.official = f".{self._hostname}".endswith(f".{_hostname(self.home)}")  # or a regional host
+        self.official = self._is_official()
         brought = self._brings_credential(base_url, headers, session)
         self._key_variable = ""  # the one that the key came from
-        key = self._key(api_key, use_variables=not brought)
-        self._keyless = not key
-        self._needs_key = self.official and session is None and not brought
+        self._key_function = api_key if callable(api_key) else None
+        key = "" if callable(api_key) else self._key(api_key, use_variables=not brought)
+        self._keyless = not (key or self._key_function)
+        self._signs_in_itself = brought or session is not None  # the caller does, as far as we can tell
+        self._authorize = self._authorizer(brought)
         headers = {"User-Agent": f"ezai_lite/{__version__}", **self._headers(key), **(headers or {})}
         for header, value in headers.items():
             if not (isinstance(value, str) and value.isascii() and value.isprintable()):
                 raise ConfigError(f"headers[{header!r}] must be one line of ASCII text")
-        self._transport = Transport(base_url, headers, timeout_s, session)
+        self._transport = Transport(base_url, headers, timeout_s, session, self._authorize)
         self._vendor_at_host = vendor_at(self._hostname)
         self._codecs: dict[str, Codec] = {}
         self._codec = self._made(self._codec_class())
@@ -123,13 +127,17 @@ class HTTPProvider:
         """
         from .counting import count
 
+        if hosted_in(request):  # counters refuse them
+            return None
         try:
             self.check_api_key()
             model = self.describe_model(request.model)
             encoded = self._encode(request, model, False, {})
         except ConfigError:
             return None
-        tokens, lacking = count(self._transport, request, encoded)
+        tokens, lacking = count(
+            self._transport, request, encoded._replace(path=self._route(model, encoded.path))
+        )
         if lacking:
             left = tuple(name for name in encoded.rules.counters if name not in lacking)
             self._learn(model, {"counters": left})
@@ -141,13 +149,13 @@ class HTTPProvider:
         """One vector for each text, in as many requests as the vendor's limits need."""
         from .embeddings import batches, decoded, format_of, joined
 
-        format = format_of(self.name)
+        format = format_of(self.name, model)
         self.check_api_key()
         known, parts = priced(model or format.default_model, self.name), []
         for batch in batches(texts, format.batch_size):
             path, body = format.request(known, batch, dimensions)
             read = partial(decoded, format, expected=len(batch), model=known)
-            parts.append(self._fetch(known, path, to_bytes(body), read))
+            parts.append(self._fetch(known, self._route(known, path), to_bytes(body), read))
         return joined(parts, known)
 
     def describe_model(self, model: str | Model) -> Model:
@@ -157,10 +165,18 @@ class HTTPProvider:
     def native_output(self, model: Model, with_tools: bool) -> bool:
         return model.has("structured_output_with_tools" if with_tools else "structured_output")
 
+    def check_hosted_tools(self, request: Request) -> None:
+        """Raise if the request has a hosted tool that this vendor cannot run."""
+        model = self.describe_model(request.model)
+        codec, rules = self._format(request, model, {})
+        codec.check_hosted(request, model, rules)
+
     def check_api_key(self) -> None:
         """Raise if a request would certainly be refused for want of a key."""
-        if self._keyless and self._needs_key:
-            others = ", ".join(key for name, (_, key) in VENDORS.items() if name != self.name)
+        if self._unready:
+            raise ConfigError(self._unready)
+        if self._keyless and self.official and not (self._signs_in_itself or self._authorize):
+            others = ", ".join(key for name, key in KEY_VARIABLES.items() if name != self.name)
             remedy = f"set {self._usual_variable} or pass api_key= (other providers: {others})"
             raise ConfigError(f"{self.name} needs a key: {remedy}")
 
@@ -179,6 +195,13 @@ class HTTPProvider:
     def _address(self) -> str:
         """Where requests go when no `base_url` is given."""
         return os.environ.get(f"{self.name.upper()}_BASE_URL") or self.home
+
+    def _is_official(self) -> bool:
+        return f".{self._hostname}".endswith(f".{_hostname(self.home)}")  # or a regional host
+
+    def _route(self, model: Model, path: str) -> str:
+        """Where a format's path is on this service."""
+        return path
 
     def _brings_credential(
         self, base_url: str, headers: Mapping[str, str] | None, session: requests.Session | None
@@ -203,12 +226,28 @@ class HTTPProvider:
             key = os.environ[self._key_variable]
             if given is not None:
                 log.warning("api_key is empty, so %s is sent to %s", self._key_variable, self._hostname)
-        if not isinstance(key, str) or not all("!" <= char <= "~" for char in key.strip()):
-            source = self._key_variable or "api_key"
-            raise ConfigError(
-                f"{source} must be ASCII text with no space or line break inside; copy it again"
-            )
-        return key.strip()
+        return _checked_key(key, self._key_variable or "api_key")
+
+    def _authorizer(self, brought: bool) -> Authorize | None:
+        """What signs each attempt in, if fixed headers cannot. `brought` is from `_brings_credential`."""
+        return self._fresh_key if self._key_function else None
+
+    def _fresh_key(self, url: str, headers: Mapping[str, str], body: bytes) -> Mapping[str, str]:
+        assert self._key_function is not None
+        try:
+            key = self._key_function()
+        except Exception as error:
+            if is_host_timeout(error):
+                raise
+            raise ConfigError(f"the function for api_key raised {type(error).__name__}") from error
+        if not (key := _checked_key(key, "what the function for api_key returns")):
+            raise ConfigError("the function for api_key returned an empty key")
+        bare = self._headers("")
+        return {name: value for name, value in self._headers(key).items() if name not in bare}
+
+    def _renew(self, error: AuthError) -> bool:
+        """Get ready to sign in anew, and tell whether that may help: a token can expire on its way."""
+        return self._key_function is not None and error.status == 401
 
     def _headers(self, key: str) -> dict[str, str]:
         return {"Authorization": f"Bearer {key}"} if key else {}
@@ -221,8 +260,8 @@ class HTTPProvider:
             self._codecs[kind.api] = kind(f"{self.name} ({kind.api}) at {self._hostname}", self.official)
         return self._codecs[kind.api]
 
-    def _codec_for(self, api: str) -> Codec:
-        """The codec for a model whose rules name a format. Most providers have only one."""
+    def _codec_for(self, model: Model, api: str, request: Request) -> Codec:
+        """The codec for a model, whose rules may name a format. Most providers have only one."""
         return self._codec
 
     def _vendor(self, model: Model) -> str:
@@ -234,14 +273,18 @@ class HTTPProvider:
 
     def _encode(self, request: Request, model: Model, stream: bool, changes: Row) -> Encoded:
         """The request under all that is known of this server and model, with `changes` on top."""
+        codec, rules = self._format(request, model, changes)
+        return codec.encode(request, model, rules, stream)
+
+    def _format(self, request: Request, model: Model, changes: Row) -> tuple[Codec, Rules]:
         learned = {**self._learned.get(model.id, {}), **changes}
-        codec = self._codec_for(learned["api"]) if "api" in learned else self._codec
+        codec = self._codec_for(model, learned.get("api", ""), request)
         rules = rules_for(codec.api, self._vendor(model), model.id)
         if model.has("text_only"):
             learned["media"] = ()
         if learned:
             rules = rules._replace(**learned)
-        return codec.encode(request, model, rules, stream)
+        return codec, rules
 
     def _learn(self, model: Model, changes: Row) -> None:
         self._learned[model.id] = {**self._learned.get(model.id, {}), **changes}
@@ -260,18 +303,30 @@ class HTTPProvider:
         model = self.describe_model(request.model)
         encode = partial(self._encode, request, model, stream)
         encoded = encode({})
+        show = _kinds_to_show(request) if stream else ()
         stop, turn = Stop(request.deadline, request.cancel), len(request.messages)
         retries = corrections = None
+        has_renewed = False
         while True:
-            reply = encoded.reply(encoded.tools)
+            reply, path = encoded.reply(encoded.tools), self._route(model, encoded.path)
             try:
-                message, finish = yield from self._attempt(encoded, reply, stop, stream, turn)
+                message, finish = yield from self._attempt(path, encoded, reply, stop, show, turn)
                 break
             except ProviderError as error:
-                error.billed = error.billed or reply.begun
+                if reply.begun:
+                    error.mark_billed()
                 if not may_ask_again(error, reply.shown):
                     raise
                 failure = error
+            if (
+                isinstance(failure, AuthError)
+                and not (has_renewed or failure.billed)
+                and self._renew(failure)
+            ):
+                has_renewed = True
+                if request.on_retry:
+                    request.on_retry(failure, 0.0)
+                continue
             from .remedies import Corrections
 
             corrections = corrections or Corrections(request, encode)
@@ -312,33 +367,55 @@ class HTTPProvider:
     def _advise(self, error: ProviderError) -> None:
         """Add to an error what the user can do about it."""
         if isinstance(error, AuthError):
-            verb = "set" if self._keyless else "check"
-            error.args = (f"{error} ({verb} {self._key_variable or self._usual_variable} or api_key=)",)
+            error.add(f" ({self._sign_in_advice()})")
+
+    def _sign_in_advice(self) -> str:
+        if self._key_function:
+            return "check what the function for api_key returns"
+        verb = "set" if self._keyless else "check"
+        return f"{verb} {self._key_variable or self._usual_variable} or api_key="
 
     def _attempt(
-        self, encoded: Encoded, reply: Reply, stop: Stop, stream: bool, turn: int
+        self, path: str, encoded: Encoded, reply: Reply, stop: Stop, show: Sequence[str], turn: int
     ) -> Generator[Delta, None, tuple[Message, str]]:
-        exchange = self._transport.post(encoded.path, encoded.body, stop)
+        exchange = self._transport.post(path, encoded.body, stop)
         response, blocks = exchange.response, exchange.blocks
         kind = response.headers.get("content-type", "")
         try:
             # Some servers stream when not asked to, and some do not when asked.
-            if "event-stream" in kind or "ndjson" in kind or (stream and "json" not in kind):
+            if "event-stream" in kind or "ndjson" in kind or (show and "json" not in kind):
                 from .streaming import follow
 
-                yield from follow(self._transport, blocks, reply, stream)
-                self._transport.linger(response, blocks, stop)
+                yield from follow(self._transport, blocks, reply, show)
+                self._transport.linger(exchange, stop)
             else:
-                reply.source = self._transport.read(blocks)
-                reply.read(decoder.decode(reply.source))
-            result = reply.result(encoded.stamp, turn)
+                reply.take_body(self._transport.read(blocks))
+            result = reply.result(encoded.stamp, turn, signs_reasoning=bool(encoded.rules.reasoning_as))
         except (Reported, GivenUp, *GARBLED) as error:
             raise _unreadable(exchange, error, reply.source) from None
         finally:
             blocks.close()
-        if stream:
-            yield from reply.unshown
+        if show:
+            yield from [delta for delta in reply.unshown if delta.kind in show]
         return result
+
+
+def variable(*names: str) -> str:
+    """The value of the first of these environment variables that is set, or ""."""
+    return next(filter(None, (os.environ.get(name, "").strip() for name in names)), "")
+
+
+def _kinds_to_show(request: Request) -> tuple[str, ...]:
+    """A reader who named no hosted tool does not expect to hear of one."""
+    if hosted_in(request):
+        return "text", "reasoning", "hosted"
+    return "text", "reasoning"
+
+
+def _checked_key(key: object, source: str) -> str:
+    if not isinstance(key, str) or not all("!" <= char <= "~" for char in key.strip()):
+        raise ConfigError(f"{source} must be ASCII text with no space or line break inside; copy it again")
+    return key.strip()
 
 
 def _completion(message: Message, finish: str, reply: Reply, request: Request, model: Model) -> Completion:
@@ -348,7 +425,18 @@ def _completion(message: Message, finish: str, reply: Reply, request: Request, m
             "%s wrote %d tokens, over its cap of %d, so a budget may be passed", model.id, usage.output, cap
         )
     model = _answering(model, reply.model_id, usage)
-    return with_cost(Completion(message, finish, usage, reply.billed_usd, model, reply.refusal), model)
+    completion = with_cost(Completion(message, finish, usage, reply.billed_usd, model, reply.refusal), model)
+    if (
+        completion.cost is None
+        or reply.billed_usd is not None
+        or not (reply.searches or message.hosted_calls)
+    ):
+        return completion
+    from ..models.fees import fees
+
+    container = reply.state.get("container")
+    is_new = container and all((m.state or {}).get("container") != container for m in request.messages)
+    return completion._replace(cost=completion.cost + fees(model, reply.searches, 1 if is_new else 0))
 
 
 def _unreadable(exchange: Exchange, error: Exception, source: str) -> ProviderError:

@@ -25,6 +25,7 @@ class ChatReply(Reply):
         super().__init__(tools)
         self._calls: list[tuple[Any, Any, Any, Any]] = []  # id, name, arguments and `extra_content`
         self._assembler: Assembler | None = None
+        self._annotations: list[JSON] = []
 
     def read(self, body: Any) -> None:
         if body.get("error") or "choices" not in body:
@@ -80,9 +81,12 @@ class ChatReply(Reply):
         extras = [extra for id, name, arguments, extra in self._calls if self.call(id, name, arguments)]
         if any(extras):  # Gemini's signatures
             self.state["calls"] = extras
+        for annotation in self._annotations:
+            self.cite_span(annotation.get("url_citation") or {}, "".join(self.said["text"]))
 
     def _read_delta(self, delta: JSON) -> None:
         self.say(delta.get("reasoning_content") or delta.get("reasoning"), "reasoning")
+        self._annotations += delta.get("annotations") or ()
         content = delta.get("content")
         for part in content if isinstance(content, list) else ():  # Mistral
             thoughts = part.get("thinking") or ()
@@ -94,6 +98,10 @@ class ChatReply(Reply):
         self.refusal += delta.get("refusal") or ""
         for fragment in delta.get("tool_calls") or ():
             self._read_call(fragment)
+        for ran in delta.get("executed_tools") or ():  # Groq's compound models; a stream announces each first
+            if ran.get("output") is not None:
+                name = {"search": "web_search", "python": "code_execution"}.get(ran["type"]) or ran["type"]
+                self.ran(name, {"arguments": ran.get("arguments")}, ran["output"])
         for detail in delta.get("reasoning_details") or ():
             self._read_detail(detail)
         if delta.get("reasoning_content") is not None:
@@ -191,11 +199,25 @@ class Chat(Codec):
             item["reasoning_content"] = message.reasoning
         elif message.role == "assistant" and rules.reasoning_back == "all":
             item["reasoning_content"] = ""  # another model's reasoning is not this server's to read
+        elif state and message.reasoning:
+            item.update(_with_reasoning(message, rules.reasoning_as))
         item.update({key: state[key] for key in ("reasoning_details", "extra_content") if key in state})
         return [item]
 
     def tool(self, spec: ToolSpec) -> JSON:
         return {"type": "function", "function": declared(spec, "parameters")}
+
+
+def _with_reasoning(message: Message, form: str) -> JSON:
+    """The fields that give a server its own reasoning back, in the form of `Rules.reasoning_as`."""
+    if form == "field":
+        return {"reasoning": message.reasoning}
+    if form == "tags":
+        return {"content": f"<think>{message.reasoning}</think>{message.text}"}
+    if form == "part":
+        thinking = {"type": "thinking", "thinking": [_part(message.reasoning)]}
+        return {"content": [thinking, *map(_part, message.content)]}
+    return {}
 
 
 def _cap_name(model: Model) -> str:

@@ -1,4 +1,4 @@
-"""What the five wire formats share on the way out. A codec does no I/O.
+"""What the wire formats share on the way out. A codec does no I/O.
 
 A tool is encoded once, and a message once in a run, so prompts are byte-stable and a turn costs only what is
 new in it. A message's `state` is shown only to the service that wrote it, and only while it is valid.
@@ -9,6 +9,7 @@ from __future__ import annotations
 import binascii
 import json
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 from ..core.completion import Request, Settings, ToolSpec
@@ -25,11 +26,8 @@ JSON = dict[str, Any]
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
-# What stands between two turns of one role, for a server that wants the roles to alternate.
-_FILLERS = {
-    "user": b'{"role":"user","content":"(continue)"},',
-    "assistant": b'{"role":"assistant","content":"(no reply)"},',
-}
+# What stands in for a turn that a server insists on.
+_FILLERS = {"user": Message.user("(continue)"), "assistant": Message.assistant("(no reply)")}
 # Text seldom has this many characters to a token, so a result that is longer cannot fit the window.
 MOST_CHARS_PER_TOKEN = 6
 
@@ -41,6 +39,7 @@ class Encoded(NamedTuple):
     that maps the tool's arguments if some had to be renamed.
     """
 
+    api: str
     path: str
     body: bytes
     stamp: JSON
@@ -78,10 +77,18 @@ class Draft:
         self.turn = b""  # the opening bytes of the turn that is still open
         self.role = ""  # of the last message on the wire
         self.system = b""  # where roles alternate: the one system message, which goes before the wire
+        self.file_names: set[str] = set()  # where no two may be alike: those on the wire
 
     def leads_to(self, messages: list[Message]) -> bool:
         done = len(self.given)
         return messages[:done] == self.given and not (messages[done:] and messages[done].role == "tool")
+
+    def append(self, role: str, turn: bytes, wire: bytes) -> None:
+        """Put a message on the wire. `turn` is its role's opening bytes, where a turn is a list of parts."""
+        if self.wire:
+            self.wire += b"," if turn == self.turn else b"]},"
+        self.wire += wire if turn == self.turn else turn + wire
+        self.turn, self.role = turn, role
 
 
 class Codec:
@@ -116,6 +123,35 @@ class Codec:
     def tool_list(self, tools: list[bytes]) -> list[bytes]:
         return tools
 
+    def hosted_tool(self, name: str, options: JSON) -> JSON:
+        """The entry among the tools for one of `Rules.hosted`."""
+        raise NotImplementedError
+
+    def hosted_obstacle(self, spec: ToolSpec, request: Request, model: Model) -> str:
+        """Why the vendor, which has this tool, cannot run it as it is asked to; or "" if it can."""
+        return ""
+
+    def check_hosted(self, request: Request, model: Model, rules: Rules) -> None:
+        """Raise if the request has a hosted tool that cannot be run. Leaving it out would hide that."""
+        for spec in hosted_in(request):
+            if spec.name not in rules.hosted:
+                raise ConfigError(
+                    f"{self.origin} cannot run the hosted tool {spec.name!r}; use OpenAI's Responses API, "
+                    "Anthropic or Gemini, or write a tool of your own"
+                )
+            if why := self.hosted_obstacle(spec, request, model):
+                raise ConfigError(f"{model.id} cannot run the hosted tool {spec.name!r}: {why}")
+
+    def container(self, request: Request, model: Model, rules: Rules) -> str | None:
+        """Where this vendor last ran code in the conversation, unless it has said that the place is gone."""
+        from .replay import fingerprint
+
+        for message in reversed(request.messages):
+            state = message.state or {}
+            if state.get("container") and state.get("by") == self.author(model):
+                return None if fingerprint(state) in rules.refused else str(state["container"])
+        return None
+
     def author(self, model: Model) -> str:
         """Who may read the state that this model writes."""
         return self.origin
@@ -124,6 +160,9 @@ class Codec:
         return model.has("binds_thinking")
 
     def encode(self, request: Request, model: Model, rules: Rules, stream: bool) -> Encoded:
+        self.check_hosted(request, model, rules)
+        if request.settings.tool_choice == "none":  # not every vendor's own tools heed it
+            request = request._replace(tools=[spec for spec in request.tools if spec.hosted is None])
         memo, author = {} if request.memo is None else request.memo, self.author(model)
         draft = self._mended(memo.pop((self, author), None), list(request.messages), rules)
         try:
@@ -140,18 +179,23 @@ class Codec:
             if vars(terms) != vars(draft.terms):
                 draft.restart(terms)
             self._write(draft, author)
-            pieces: list[bytes | bytearray] = [to_bytes(body)[:-1], b"," if body else b""]
+            wire = self.assemble(body, tools, draft)
         except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
             raise ConfigError(f"the settings, tools or history cannot be sent as JSON: {error!r}") from error
+        memo[self, author] = draft
+        stamp = {"by": author, "after": draft.digest} if preamble else {"by": author}
+        return Encoded(self.api, self.path(model, stream), wire, stamp, offered, rules, self.reply)
+
+    def assemble(self, body: JSON, tools: list[bytes], draft: Draft) -> bytes:
+        """The whole request, from its options, its tools and its history."""
+        pieces: list[bytes | bytearray] = [to_bytes(body)[:-1], b"," if body else b""]
         if tools:
             pieces += [b'"tools":[', b",".join(tools), b"],"]
         pieces += [b'"%s":[' % self.history_key.encode(), draft.system]
         if draft.system and draft.wire:
             pieces.append(b",")
         pieces += [draft.wire, b"]}]}" if draft.turn else b"]}"]
-        memo[self, author] = draft
-        stamp = {"by": author, "after": draft.digest} if preamble else {"by": author}
-        return Encoded(self.path(model, stream), b"".join(pieces), stamp, offered, rules, self.reply)
+        return b"".join(pieces)
 
     def leave_out(self, model: Model, what: str, outcome: str = "it is left out") -> None:
         """Warn, once, that a request is not sent quite as it was asked for."""
@@ -181,24 +225,27 @@ class Codec:
         from .quirks import fit
 
         forced = settings.tool_choice
-        if forced and forced not in offered and any(spec.name == forced for spec in request.tools):
+        usable = [*offered, *(spec.name for spec in hosted_in(request))]
+        if forced and forced not in usable and any(spec.name == forced for spec in request.tools):
             settings = settings._replace(tool_choice=None)  # that tool was left out
-        return fit(settings, model, rules, bool(offered), self.leave_out)
+        return fit(settings, model, rules, bool(usable), self.leave_out)
 
     def _tools(
         self, specs: Sequence[ToolSpec], model: Model, rules: Rules
     ) -> tuple[list[bytes], dict[str, Any]]:
         """The tools' bytes, and `Encoded.tools`."""
-        wires, offered = [], {}
+        wires, hosted, offered = [], [], {}
+        make = partial(self._tool, model=model, rules=rules)
         key = (self.origin, rules.property_name, rules.simple_schemas, rules.refused)
         for spec in specs:
-            if key not in spec.cache:
-                spec.cache[key] = self._tool(spec, model, rules)
-            wire, renaming = spec.cache[key]
+            if spec.hosted is not None:
+                hosted.append(to_bytes(self.hosted_tool(spec.name, spec.hosted)))
+                continue
+            wire, renaming = spec.derived(key, make)
             if wire:
                 wires.append(wire)
                 offered[spec.name] = renaming
-        return self.tool_list(wires), offered
+        return self.tool_list(wires) + hosted, offered
 
     def _tool(self, spec: ToolSpec, model: Model, rules: Rules) -> tuple[bytes, Any]:
         """A tool's bytes, which are empty if it must be left out, and what maps its arguments."""
@@ -221,7 +268,7 @@ class Codec:
         """Add the new messages. With a preamble, state is valid only after the bytes that it followed."""
         terms, rules = draft.terms, draft.terms.rules
         new, draft.written = draft.mended[draft.written :], len(draft.mended)
-        for message in self._fitted(new, terms):
+        for message in self.fitted(new, draft):
             state = message.state or {}
             if state.get("by") != author or (terms.preamble and state.get("after") != draft.digest):
                 state = {}
@@ -237,16 +284,14 @@ class Codec:
                 draft.system = to_bytes(self.message(whole, {}, rules))[1:-1]
             if message.role == "system" and (self.turns or rules.alternates):
                 continue
-            if rules.alternates:
-                wire = _filler(draft.role, message.role) + wire
-            turn = self.turns.get(message.role, b"")
-            if draft.wire:
-                draft.wire += b"," if turn == draft.turn else b"]},"
-            draft.wire += wire if turn == draft.turn else turn + wire
-            draft.turn, draft.role = turn, message.role
+            if filler := _filler(draft.role, message.role, rules):
+                padding = to_bytes(self.message(filler, {}, rules))[1:-1]
+                draft.append(filler.role, self.turns.get(filler.role, b""), padding)
+            draft.append(message.role, self.turns.get(message.role, b""), wire)
 
-    def _fitted(self, messages: list[Message], terms: Terms) -> list[Message]:
+    def fitted(self, messages: list[Message], draft: Draft) -> list[Message]:
         """`messages` as the server takes them. Few need a change, so the code for that loads only then."""
+        terms = draft.terms
         if not any(_needs_fitting(message, terms) for message in messages):
             return messages
         from .replay import fitted, with_files_lifted
@@ -268,13 +313,15 @@ def _needs_fitting(message: Message, terms: Terms) -> bool:
     return bool(message.files)
 
 
-def _filler(before: str, role: str) -> bytes:
+def _filler(before: str, role: str, rules: Rules) -> Message | None:
     """The turn that must come between these roles. Adding one keeps the start of the prompt as it was."""
-    if role == "user" and before in ("user", "tool"):
-        return _FILLERS["assistant"]
-    if role == "assistant" and before in ("", "assistant"):
-        return _FILLERS["user"]
-    return b""
+    if rules.alternates:
+        gaps = [("user", "user"), ("tool", "user"), ("", "assistant"), ("assistant", "assistant")]
+    else:
+        gaps = [("tool", "user")] * rules.results_alone + [("", "assistant")] * rules.user_first
+    if (before, role) not in gaps:
+        return None
+    return _FILLERS["assistant" if role == "user" else "user"]
 
 
 _UNSET = Settings()
@@ -299,6 +346,11 @@ def merge(body: JSON, extra: Mapping[str, Any]) -> JSON:
 def present(**fields: Any) -> JSON | None:
     """The fields that are set, or `None` if none is."""
     return merge({}, fields) or None
+
+
+def hosted_in(request: Request) -> list[ToolSpec]:
+    """The request's tools that the vendor is to run."""
+    return [spec for spec in request.tools if spec.hosted is not None]
 
 
 def instructions(messages: Sequence[Message]) -> str:

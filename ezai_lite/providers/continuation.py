@@ -29,7 +29,7 @@ def finished(whole: Completion, request: Request, ask: Callable[[Request], Reply
         try:
             rest = yield from _with_break(ask(_onward(request, whole)), apart)
         except ProviderError as error:
-            error.billed = True
+            error.mark_billed()
             raise
         whole = _joined(whole, rest, apart)
         if whole.finish not in UNFINISHED:
@@ -71,11 +71,18 @@ def _joined(first: Completion, second: Completion, apart: bool) -> Completion:
         content[seam : seam + 2] = [f"{before.content[-1]}{after.content[0]}"]
     state = {**(after.state or {}), **(before.state or {}), "parts": _layout(before) + _layout(after)}
     state.pop("continuation", None)
+    if container := (after.state or {}).get("container"):
+        state["container"] = container
     if second.finish == "continuation":
         state["continuation"] = (after.state or {})["continuation"]
     calls = with_unique_ids([*before.tool_calls, *after.tool_calls], set())
     message = after.replace(
-        content=content, tool_calls=calls, reasoning=before.reasoning + after.reasoning, state=state
+        content=content,
+        tool_calls=calls,
+        reasoning=before.reasoning + after.reasoning,
+        state=state,
+        citations=list(dict.fromkeys(before.citations + after.citations)),
+        hosted_calls=before.hosted_calls + after.hosted_calls,
     )
     # One request without a count makes the sum unknown, and a budget then keeps all that it reserved.
     usage = first.usage + second.usage if first.usage.total and second.usage.total else Usage()

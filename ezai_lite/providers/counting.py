@@ -7,11 +7,13 @@ import math
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any
+from urllib.parse import quote, unquote
 
 from ..core.completion import Request
 from ..core.errors import EzaiError, ProviderError
 from ..core.log import log
 from ..core.stop import Stop
+from ..models.index import without_geo
 from ..transport.client import Transport
 from .codec import JSON, Encoded, to_bytes
 from .reply import GARBLED
@@ -48,7 +50,7 @@ def count(transport: Transport, request: Request, encoded: Encoded) -> tuple[int
     stop = Stop(request.deadline, request.cancel)
     attempt = Count(transport, encoded, stop.within(TIMEOUT_S))
     lacking: list[str] = []
-    if encoded.path == "/chat/completions" and any(message.files for message in request.messages):
+    if encoded.api == "chat" and any(message.files for message in request.messages):
         return None, lacking  # these servers count a file's placeholder, not the file
     for name in encoded.rules.counters:
         try:
@@ -67,8 +69,18 @@ def count(transport: Transport, request: Request, encoded: Encoded) -> tuple[int
 
 
 def _messages(attempt: Count) -> Any:
+    return _estimate(attempt, f"{attempt.path}/count_tokens", {})
+
+
+def _vertex_messages(attempt: Count) -> Any:
+    folder, _, model = attempt.path.rpartition(":")[0].rpartition("/")
+    named = {"model": unquote(model), **attempt.fields("anthropic_version")}
+    return _estimate(attempt, f"{folder}/count-tokens:rawPredict", named)
+
+
+def _estimate(attempt: Count, path: str, more: JSON) -> Any:
     body = attempt.fields("model messages system tools tool_choice thinking output_config cache_control")
-    tokens = attempt.post(f"{attempt.path}/count_tokens", body)["input_tokens"]
+    tokens = attempt.post(path, {**body, **more})["input_tokens"]
     return tokens and math.ceil(tokens * ESTIMATE_FACTOR) + ESTIMATE_TOKENS
 
 
@@ -84,6 +96,24 @@ def _contents(attempt: Count) -> Any:
     resource = attempt.path.rpartition(":")[0]
     body = {"generateContentRequest": {"model": resource.lstrip("/"), **attempt.body}}
     return attempt.post(f"{resource}:countTokens", body)["totalTokens"]
+
+
+def _vertex_contents(attempt: Count) -> Any:
+    body = attempt.fields("contents systemInstruction tools generationConfig")
+    return attempt.post(f"{attempt.path.rpartition(':')[0]}:countTokens", body)["totalTokens"]
+
+
+def _converse(attempt: Count) -> Any:
+    model = quote(without_geo(unquote(attempt.path.split("/")[2])), safe="")  # it refuses a profile's id
+    body = attempt.fields("messages system toolConfig additionalModelRequestFields")
+    try:
+        tokens = attempt.post(f"/model/{model}/count-tokens", {"input": {"converse": body}})["inputTokens"]
+    except ProviderError as error:
+        if error.status in (400, 403):  # the model has no counter, or the role may not use it
+            return None
+        raise
+    unseen = attempt.fields("outputConfig")
+    return tokens and tokens + (len(to_bytes(unseen)) if unseen else 0)
 
 
 def _vllm(attempt: Count) -> Any:
@@ -105,6 +135,9 @@ COUNTERS: dict[str, Callable[[Count], Any]] = {
     "messages": _messages,
     "responses": _responses,
     "contents": _contents,
+    "converse": _converse,
+    "vertex messages": _vertex_messages,
+    "vertex contents": _vertex_contents,
     "vllm": _vllm,
     "llama.cpp": _llama_cpp,
 }

@@ -70,12 +70,19 @@ _FORMATS = {
     "openrouter": Format("openai/text-embedding-3-small", 512, _ask_openai, _read_openai),
     "gemini": Format("gemini-embedding-2", 100, _ask_gemini, _read_gemini),
     "ollama": Format("nomic-embed-text", 512, _ask_ollama, _read_ollama),
+    "azure": Format("text-embedding-3-small", 512, _ask_openai, _read_openai),
+    "mistral": Format("mistral-embed", 128, _ask_openai, _read_openai),
+    **dict.fromkeys(
+        ["xai", "together", "fireworks", "vllm", "lmstudio"], Format("", 128, _ask_openai, _read_openai)
+    ),
 }
 
 
-def format_of(vendor: str) -> Format:
+def format_of(vendor: str, model: object) -> Format:
     if vendor not in _FORMATS:
         raise ConfigError(f"{vendor} offers no embeddings; use one of {', '.join(_FORMATS)}")
+    if not (model or _FORMATS[vendor].default_model):
+        raise ConfigError(f"{vendor} has no default model for embeddings; pass model=")
     return _FORMATS[vendor]
 
 

@@ -10,7 +10,7 @@ from ..core.errors import ConfigError, ProviderError, RateLimitError
 from ..core.log import log
 from ..core.stop import Stop
 from ..models import Model
-from .choice import resolve
+from .choice import resolve_with
 from .interface import FullProvider, Provider
 from .reply import may_ask_again
 
@@ -63,6 +63,11 @@ class Fallback:
             most = max(most, tokens)
         return most
 
+    def check_hosted_tools(self, request: Request) -> None:
+        """Raise unless every entry can run the request's hosted tools."""
+        for provider, model in self._resolved():
+            provider.check_hosted_tools(request._replace(model=model))
+
     def close(self) -> None:
         """Close the providers that were made here from names."""
         for provider in self._made:
@@ -88,15 +93,15 @@ class Fallback:
             given, model = entry
         else:
             given, model = entry, None
-        pair: tuple[Any, Model] = resolve(model, given)
+        pair = resolve_with({} if last else {"max_retries": 0}, model, given)
         if pair[0] is not given:
             self._made.append(pair[0])
-            if not last:
-                pair[0].max_retries = 0
         return FullProvider(pair[0]), pair[1]
 
     def _ask(self, request: Request, stream: bool) -> Iterator[Delta | Completion]:
         pairs = self._resolved()
+        if any(spec.hosted is not None for spec in request.tools):
+            self.check_hosted_tools(request)
         for index, (provider, model) in enumerate(pairs):
             shown: set[str] = set()
             items = _items(provider, request._replace(model=model), stream)

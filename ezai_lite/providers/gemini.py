@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -10,7 +11,7 @@ from ..core.completion import Request, ToolSpec
 from ..core.messages import Message, ToolCall
 from ..models import Model
 from .base import HTTPProvider
-from .codec import JSON, Codec, declared, instructions, laid_out, present
+from .codec import JSON, Codec, declared, hosted_in, instructions, laid_out, present
 from .quirks import THINKING_TOKENS, gemini_resource
 from .reply import GivenUp, Reply, Reported
 from .rules import Rules
@@ -36,6 +37,9 @@ class GeminiReply(Reply):
     def __init__(self, tools: Mapping[str, Any]) -> None:
         super().__init__(tools)
         self._counts: JSON = {}
+        self._code: JSON = {}  # what is being run
+        self._queries: list[str] = []
+        self._grounding: list[JSON] = []
         self._unsigned = 0  # characters of plain text since the last part that must be told apart
 
     def read(self, body: Any) -> None:
@@ -50,6 +54,9 @@ class GeminiReply(Reply):
             if not candidate.get("index"):
                 for part in (candidate.get("content") or {}).get("parts") or ():
                     self._read_part(part)
+                if grounding := candidate.get("groundingMetadata"):
+                    self._grounding.append(grounding)
+                    self._read_queries(grounding.get("webSearchQueries"))
                 if (reason := candidate.get("finishReason")) and reason != "FINISH_REASON_UNSPECIFIED":
                     self._read_finish(reason, candidate.get("continuationToken"))
         if (event.get("promptFeedback") or {}).get("blockReason"):
@@ -60,6 +67,7 @@ class GeminiReply(Reply):
 
     def settle(self) -> None:
         self._end_text()
+        self._read_citations()
         if self._counts:
             prompt, tools, answer, thoughts, cached = (
                 self._counts.get(f"{kind}TokenCount") or 0
@@ -71,6 +79,8 @@ class GeminiReply(Reply):
         text, signed = part.get("text"), present(thoughtSignature=part.get("thoughtSignature")) or {}
         self.say(text, "reasoning" if part.get("thought") else "text")
         call = part.get("functionCall")
+        if text is None:
+            self._read_hosted(part)
         if call or (text is None and part.keys() - {"thought", "thoughtSignature"}):
             self.end_part()
         if text is not None and not (signed or call):
@@ -84,6 +94,42 @@ class GeminiReply(Reply):
             self.keep(signed, len(text))
         elif part:
             self.keep(part if part.keys() - {"thought", "thoughtSignature"} else {"text": "", **part})
+
+    def _read_hosted(self, part: JSON) -> None:
+        if code := part.get("executableCode"):
+            self._code = {"code": code.get("code")}
+        elif result := part.get("codeExecutionResult"):
+            output, outcome = result.get("output") or "", result.get("outcome", "OUTCOME_OK")
+            self.ran(
+                "code_execution", self._code, output, None if outcome == "OUTCOME_OK" else output or outcome
+            )
+        elif call := part.get("toolCall"):
+            self._read_queries((call.get("args") or {}).get("queries"))
+
+    def _read_queries(self, queries: list[str] | None) -> None:
+        for query in queries or ():
+            if query and query not in self._queries:
+                self._queries.append(query + "")
+                self.ran("web_search", {"query": query})
+        self.count_searches(len(self._queries))
+
+    def _read_citations(self) -> None:
+        """In a stream, the sources may come in one event, and what they support in a later one."""
+        said = "".join([*self._parts, *self.said["text"]]).encode("utf-8", "replace")  # offsets count bytes
+        sources: list[JSON] = []
+        for grounding in self._grounding:
+            new = grounding.get("groundingChunks") or []
+            sources = new if new[: len(sources)] == sources else sources + new
+            for support in grounding.get("groundingSupports") or ():
+                segment = support.get("segment") or {}
+                span = said[segment.get("startIndex") or 0 : segment.get("endIndex") or 0]
+                for index in support.get("groundingChunkIndices") or ():
+                    web = sources[index].get("web") or {} if 0 <= index < len(sources) else {}
+                    self.cite(
+                        web.get("uri"),
+                        web.get("title"),
+                        segment.get("text") or span.decode("utf-8", "replace"),
+                    )
 
     def _end_text(self) -> None:
         if self._unsigned:
@@ -106,6 +152,7 @@ class Contents(Codec):
     api = "contents"
     reply = GeminiReply
     history_key = "contents"
+    announces_mixing = True  # whether hosted tools beside functions must be asked for
     turns: ClassVar = {
         "user": b'{"role":"user","parts":[',
         "tool": b'{"role": "user","parts":[',  # spelt apart, so that results keep a turn to themselves
@@ -134,10 +181,17 @@ class Contents(Codec):
                 **output,
             ),
         }
-        if (choice := settings.tool_choice) is not None:
+        hosted = [spec.name for spec in hosted_in(request)]
+        has_functions = len(request.tools) > len(hosted)
+        choice = settings.tool_choice
+        if choice in hosted or (choice and hosted and not has_functions):
+            self.leave_out(model, f"tool_choice={choice!r} for a hosted tool")
+        elif choice is not None:
             mode = {"auto": "AUTO", "none": "NONE", "required": "ANY"}.get(choice)
             config = {"mode": mode} if mode else {"mode": "ANY", "allowedFunctionNames": [choice]}
             body["toolConfig"] = {"functionCallingConfig": config}
+        if hosted and has_functions and self.announces_mixing:
+            body.setdefault("toolConfig", {})["includeServerSideToolInvocations"] = True
         return body
 
     def message(self, message: Message, state: JSON, rules: Rules) -> list[JSON]:
@@ -158,6 +212,16 @@ class Contents(Codec):
 
     def tool(self, spec: ToolSpec) -> JSON:
         return declared(spec, "parametersJsonSchema")
+
+    def hosted_tool(self, name: str, options: JSON) -> JSON:
+        return {"googleSearch" if name == "web_search" else "codeExecution": {}}
+
+    def hosted_obstacle(self, spec: ToolSpec, request: Request, model: Model) -> str:
+        if (spec.hosted or {}).get("allowed_domains"):
+            return "Gemini cannot keep a search to allowed_domains"
+        if re.search(r"gemini-[12]\.", model.id) and len(request.tools) > len(hosted_in(request)):
+            return "before Gemini 3 it cannot be mixed with other tools or an output_type; use a newer model"
+        return ""
 
     def tool_list(self, tools: list[bytes]) -> list[bytes]:
         return [b'{"functionDeclarations":[%s]}' % b",".join(tools)] if tools else []

@@ -22,6 +22,8 @@ class Provider(Protocol):
       it before it refuses a request.
     - `describe_model(model)`: the Model, with its window and prices, that an id or a Model stands for here.
     - `check_api_key()`: raises ConfigError if every request would be refused for want of a key.
+    - `check_hosted_tools(request)`: raises ConfigError if it cannot run a tool whose `hosted` is set. A
+      Fallback asks each entry, so that this does not first show in an outage.
     - `close()`: lets go of connections.
     - `official`: false for a server of the caller's own, where an id's shape says nothing about its vendor.
     - `fallback_entries` and `fallback_models`: for a provider that chooses among models of its own and
@@ -123,6 +125,11 @@ class FullProvider:
         """Raise ConfigError if the provider knows that it lacks its key."""
         if check := self._member("check_api_key"):
             check()
+
+    def check_hosted_tools(self, request: Request) -> None:
+        """Raise ConfigError if the provider knows that it cannot run one of the request's hosted tools."""
+        if check := self._member("check_hosted_tools"):
+            check(request)
 
     def close(self) -> None:
         """Let go of the provider's connections, if it has any."""

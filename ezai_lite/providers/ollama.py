@@ -10,6 +10,7 @@ from ..core.completion import Request, ToolSpec
 from ..core.errors import ConfigError, ProviderError
 from ..core.messages import Message
 from ..models import Model
+from ..transport.sse import Lines
 from .base import HTTPProvider
 from .codec import JSON, Codec, Encoded, declared, present
 from .reply import Reply, Reported
@@ -28,7 +29,8 @@ _LEVELS = {"minimal": "low", "xhigh": "high", "max": "high"}
 
 
 class OllamaReply(Reply):
-    lines = True
+    def parser(self) -> Lines:
+        return Lines()
 
     def read(self, body: Any) -> None:
         self.feed(body)
@@ -147,9 +149,9 @@ class Ollama(HTTPProvider):
     def _advise(self, error: ProviderError) -> None:
         missing = re.search(r"""model ['"]([\w.:/-]+)['"] not found""", str(error))
         if missing and not self.official:
-            error.args = (f"{error}; get it with `ollama pull {missing[1]}`",)
+            error.add(f"; get it with `ollama pull {missing[1]}`")
         elif error.code == "unreachable" and not self.official:
-            error.args = (f"{error}; start Ollama with `ollama serve`, or correct OLLAMA_HOST",)
+            error.add("; start Ollama with `ollama serve`, or correct OLLAMA_HOST")
         super()._advise(error)
 
 

@@ -6,9 +6,12 @@ from string import punctuation
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
+from .. import models
+from ..core.completion import Request
 from ..core.errors import ConfigError
+from ..models import Model
 from .base import HTTPProvider
-from .codec import Codec
+from .codec import Codec, hosted_in
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -27,7 +30,7 @@ class OpenAI(HTTPProvider):
     name = "openai"
     default_model = "gpt-6-luna"
     home = "https://api.openai.com/v1"
-    key_variables = ("OPENAI_API_KEY",)
+    key_variables: tuple[str, ...] = ("OPENAI_API_KEY",)
 
     def __init__(self, *, api: str | None = None, **options: Unpack[Options]) -> None:
         if api not in (None, "responses", "chat"):
@@ -46,8 +49,10 @@ class OpenAI(HTTPProvider):
 
         return Responses
 
-    def _codec_for(self, api: str) -> Codec:
+    def _codec_for(self, model: Model, api: str, request: Request) -> Codec:
         """Behind a gateway, a model may take tools only on Responses. An `api` that was given stands."""
+        if hosted_in(request) and models.lookup("openai", model.id):
+            api = "responses"
         if api != "responses" or self._api_given:
             return self._codec
         from .responses import Responses

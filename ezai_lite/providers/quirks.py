@@ -50,6 +50,9 @@ def fit(
     forced = settings.tool_choice not in ("auto", "none")
     if forced and (model.has("rejects_forced_tool") or "forced_tool" in rules.without):
         drop("tool_choice")
+    if forced and settings.tool_choice not in (None, "required") and "named_tool" in rules.without:
+        warn(model, f"tool_choice={settings.tool_choice!r}", "'required' is sent instead")
+        settings = settings._replace(tool_choice="required")
     return settings
 
 

@@ -50,7 +50,12 @@ class Refusal(NamedTuple):
 
     def sent(self, field: str) -> bool:
         """Whether we put this field in the body. What the caller put there through `extra` is theirs."""
-        return field in self.body and field not in (self.request.settings.extra or ())
+        extra = self.request.settings.extra or {}
+        if self.encoded.api == "converse":
+            field = {"top_p": "topP"}.get(field, field)
+            ours = self.body.get("inferenceConfig", {})
+            return field in ours and field not in (extra.get("inferenceConfig") or ())
+        return field in self.body and field not in extra
 
     def refusing(self, *things: Any) -> Row:
         new = [mark for mark in map(fingerprint, things) if mark not in self.rules.refused]
@@ -77,7 +82,7 @@ class Corrections:
         for cure in _REMEDIES:
             changes = cure(refusal)
             # Each further field or tool that the server names is a remedy of its own.
-            name = f"{cure.__name__} {changes if cure in (_optional_field, _tool) else ''}"
+            name = f"{cure.__name__} {changes if cure in (_optional_field, _tool, _converse) else ''}"
             if not changes or name in self._used:
                 continue
             self._used.add(name)
@@ -85,7 +90,7 @@ class Corrections:
                 corrected = self._encode({**self.changes, **changes})
             except ConfigError:  # it is about a file that was only just attached
                 continue
-            if corrected.body == refused.body:
+            if (corrected.path, corrected.body) == (refused.path, refused.body):
                 continue
             if self._request.on_retry:
                 self._request.on_retry(error, 0.0)
@@ -98,7 +103,7 @@ class Corrections:
 
 
 def _other_api(refusal: Refusal) -> Row:
-    if refusal.encoded.path == "/chat/completions" and refusal.says(r"v1/responses|responses api"):
+    if refusal.encoded.api == "chat" and refusal.says(r"v1/responses|responses api"):
         return {"api": "responses"}
     return {}
 
@@ -106,17 +111,18 @@ def _other_api(refusal: Refusal) -> Row:
 def _cap_size(refusal: Refusal) -> Row:
     limit = re.search(
         r"supports at most (\d+) (completion|output) tokens|> (\d+), which is the maximum"
-        r"|must be less than or equal to `?(\d+)|valid range of max_tokens is \[1, (\d+)\]",
+        r"|must be less than or equal to `?(\d+)|valid range of max_tokens is \[1, (\d+)\]"
+        r"|exceeds the model limit of (\d+)",
         refusal.said,
     )
-    if not limit or not refusal.says(r"max_(completion_|output_)?tokens"):
+    if not limit or not refusal.says(r"max_(completion_|output_)?tokens|maximum tokens"):
         return {}
     most = int(next(group for group in limit.groups() if group and group.isdigit()))
     return {"max_output": most} if most else {}
 
 
 def _cap_name(refusal: Refusal) -> Row:
-    if refusal.encoded.path != "/chat/completions" or refusal.says("too large"):
+    if refusal.encoded.api != "chat" or refusal.says("too large"):
         return {}
     for name, other in (("max_tokens", "max_completion_tokens"), ("max_completion_tokens", "max_tokens")):
         if refusal.sent(name) and refusal.says(name, _UNWANTED):
@@ -130,6 +136,8 @@ def _optional_field(refusal: Refusal) -> Row:
         named.append("include")
     forced = refusal.request.settings.tool_choice not in (None, "auto", "none")
     if forced and refusal.sent("tool_choice") and refusal.says("tool_choice", _UNWANTED):
+        named.append("forced_tool")
+    if forced and "toolConfig" in refusal.body and refusal.says("toolchoice", _UNWANTED):
         named.append("forced_tool")
     return {"without": (*refusal.rules.without, *named)} if named else {}
 
@@ -159,6 +167,19 @@ def _role_order(refusal: Refusal) -> Row:
     return {}
 
 
+def _converse(refusal: Refusal) -> Row:
+    """Bedrock has one format for all its models, and says which part of it a model lacks."""
+    if refusal.encoded.api != "converse":
+        return {}
+    changes: dict[str, Row] = {
+        r"support .{0,20}streaming": {"streams": False},
+        r"support system messages": {"system_role": False},
+        r"cannot be provided in the same turn": {"results_alone": True},
+        r"cachepoint|prompt caching": {"cache_after": ()},
+    }
+    return next((row for words, row in changes.items() if refusal.says(words)), {})
+
+
 def _call_ids(refusal: Refusal) -> Row:
     if refusal.says(r"tool call id", r"length (of )?9"):
         return {"call_id": NINE_CHARACTERS}
@@ -180,6 +201,14 @@ def _state(refusal: Refusal) -> Row:
     if not refusal.says(r"(invalid|corrupted) .{0,12}signature|encrypted content .*(verified|decrypted)"):
         return {}
     return refusal.refusing(*[message.state for message in refusal.request.messages if message.state])
+
+
+def _container(refusal: Refusal) -> Row:
+    """Where hosted code ran is thrown away after a while."""
+    if not refusal.says(r"container", r"expired|not found|does not exist"):
+        return {}
+    states = [message.state or {} for message in refusal.request.messages]
+    return refusal.refusing(*[state for state in states if "container" in state])
 
 
 def _tool(refusal: Refusal) -> Row:
@@ -229,9 +258,11 @@ _REMEDIES: tuple[Callable[[Refusal], Row], ...] = (
     _optional_field,
     _effort,
     _role_order,
+    _converse,
     _call_ids,
     _reasoning_content,
     _state,
+    _container,
     _text_only,
     _newest_files,
     _earlier_files,

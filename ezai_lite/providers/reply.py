@@ -1,4 +1,4 @@
-"""What the five wire formats share on the way in: one reply, from a whole body or a stream's events.
+"""What the wire formats share on the way in: one reply, from a whole body or a stream's events.
 
 Readers trust nothing about shapes, and check little either: a wrong type raises one of `GARBLED` somewhere
 before a value can leave, and the provider reports that as an unreadable reply.
@@ -9,11 +9,11 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, Protocol
 
-from ..core.completion import Delta
+from ..core.completion import Delta, HostedDelta
 from ..core.errors import ProviderError
-from ..core.messages import Message, ToolCall
+from ..core.messages import Citation, HostedCall, Message, ToolCall
 from ..core.usage import Usage
 from .history import with_unique_ids
 
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .thoughts import Thoughts
 
 PART_BREAK = "\n\n"  # between a message's parts of text, as in `Message.text`
+MAX_HOSTED_CHARS = 2000  # of a hosted tool's output; the whole is in the message's state
 UNFINISHED = ("pause_turn", "continuation")  # finishes after which the provider asks for the rest
 _SLIPS = (
     r"(?i)(tool_use|output_parse|json_validate|schema_enforcement)_failed|malformed_|unexpected_tool_call"
@@ -60,10 +61,16 @@ def may_ask_again(error: ProviderError, shown: set[str]) -> bool:
     return not shown
 
 
+class Parser(Protocol):
+    """Cuts a stream's bytes into events, each a name and its text."""
+
+    def feed(self, block: bytes) -> list[tuple[str, str]]: ...
+
+    def close(self) -> list[tuple[str, str]]: ...
+
+
 class Reply:
     """`finish` is set once the vendor gives a reason; `ended` once a stream can hold nothing more."""
-
-    lines: ClassVar[bool] = False  # the stream is JSON lines, not server-sent events
 
     def __init__(self, tools: Mapping[str, Any]) -> None:
         self.tools = tools  # as in `Encoded`
@@ -73,6 +80,9 @@ class Reply:
         self.working = False  # whether the model is known to have begun, even if it has said nothing
         self.source = ""  # the text being read, for an error to quote
         self.calls: list[ToolCall] = []
+        self.hosted_calls: list[HostedCall] = []
+        self.citations: list[Citation] = []
+        self.searches = 0  # the web searches that the vendor bills
         self.refusal = ""
         self.finish = ""
         self.ended = False
@@ -90,6 +100,33 @@ class Reply:
     def begun(self) -> bool:
         """Whether the model has done work that may be billed."""
         return self.working or bool(self.calls or self.usage or any(self.said.values()))
+
+    def parser(self) -> Parser:
+        """How this format frames a stream."""
+        from ..transport.sse import Events
+
+        return Events()
+
+    def take_body(self, text: str) -> None:
+        """Take the text of a whole reply."""
+        self.source = text
+        self.read(decoder.decode(text))
+
+    def take_event(self, name: str, text: str) -> None:
+        """Take the text of one event of a stream."""
+        self.source = text
+        data = text.lstrip()
+        if name == "error":
+            raise Reported
+        if data[:1] == "{":
+            event, end = decoder.raw_decode(data)
+            if end < len(data) and data[end:].strip():
+                raise ValueError("an event holds more than one JSON object")
+            self.feed(event)
+        elif data.rstrip() == "[DONE]":
+            self.ended = True
+        elif name == "message":
+            raise ValueError("an event is not a JSON object")
 
     def read(self, body: Any) -> None:
         """Take a whole reply."""
@@ -161,6 +198,25 @@ class Reply:
         self.calls.append(call)
         return True
 
+    def ran(self, name: str, args: Any, output: str = "", error: str | None = None) -> None:
+        """Note a call that the vendor has run itself."""
+        args = args if isinstance(args, dict) else {}
+        why = error and str(error)[:MAX_HOSTED_CHARS]
+        call = HostedCall(name + "", args, output[:MAX_HOSTED_CHARS] + "", why or None)
+        self.hosted_calls.append(call)
+        self.unshown.append(HostedDelta.of(call))
+        self.working = True
+
+    def cite(self, url: Any, title: Any = None, text: Any = None) -> None:
+        """Note a source. Users will click on it, so anything but a web page is left out."""
+        if isinstance(url, str) and url.lower().startswith(("https://", "http://")):
+            self.citations.append(Citation(url, (title or "") + "", (text or "") + ""))
+
+    def cite_span(self, citation: Mapping[str, Any], text: str) -> None:
+        """Note a source in OpenAI's form, which marks a span of `text`."""
+        span = text[citation.get("start_index") or 0 : citation.get("end_index") or 0]
+        self.cite(citation.get("url"), citation.get("title"), span)
+
     def keep(self, part: dict[str, Any], slot: int | str | None = None) -> None:
         """Note the next part, to send back in place: opaque, or around `slot` characters or a "call"."""
         self._layout.append([part, slot])
@@ -170,6 +226,10 @@ class Reply:
     def count(self, *tokens: Any) -> None:
         """Note the usage, in the order of its fields. Streams give running totals, so the last one wins."""
         self.usage = Usage(*[max(0, min(int(count or 0), 10**12)) for count in tokens])
+
+    def count_searches(self, searches: Any) -> None:
+        """Note the vendor's running total of the web searches that it bills."""
+        self.searches = max(self.searches, min(int(searches or 0), 10**6))
 
     def charge(self, usage: dict[str, Any]) -> None:
         """Note the cost that OpenRouter or xAI billed."""
@@ -181,18 +241,24 @@ class Reply:
             known = _is_amount(upstream) and upstream > 0
             self.billed_usd = (self.billed_usd or 0) + upstream if known else None
 
-    def result(self, stamp: dict[str, Any], turn: int) -> tuple[Message, str]:
-        """The message and its finish. Made-up ids depend only on `turn`, so that a replay repeats them."""
+    def result(self, stamp: dict[str, Any], turn: int, *, signs_reasoning: bool) -> tuple[Message, str]:
+        """The message and its finish. Made-up ids depend only on `turn`, so that a replay repeats them.
+
+        With `signs_reasoning`, even plain reasoning gets the stamp, so that it can go back to its author.
+        """
         self.settle()
         if self._thoughts:
             for piece, kind in self._thoughts.close(answered=self.finish in ("", "stop") and not self.calls):
                 self.say(piece, kind)
+        is_stamped = self.state or (signs_reasoning and self.said["reasoning"])
         message = Message(
             "assistant",
             [*self._parts, "".join(self.said["text"])],
             tool_calls=with_unique_ids(self.calls, set(), f"call_{turn}"),
             reasoning="".join(self.said["reasoning"]),
-            state={**stamp, **self.state} if self.state else None,
+            state={**stamp, **self.state} if is_stamped else None,
+            citations=list(dict.fromkeys(self.citations)),
+            hosted_calls=self.hosted_calls,
         )
         if self.finish in ("", "stop"):
             return message, "refusal" if self.refusal else "tool_calls" if self.calls else "stop"

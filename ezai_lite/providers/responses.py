@@ -8,11 +8,12 @@ from typing import Any
 from ..core.completion import Request, ToolSpec
 from ..core.messages import Message, ToolCall
 from ..models import Model
-from .codec import JSON, Codec, data_url, declared, laid_out, present, to_json
+from .codec import JSON, Codec, data_url, declared, hosted_in, laid_out, present, to_json
 from .quirks import cannot_reason
 from .reply import Reply, Reported
 from .rules import Rules
 
+_HOSTED_TYPES = {"web_search": "web_search", "code_execution": "code_interpreter"}
 _DELTAS = {
     "response.output_text.delta": "text",
     "response.reasoning_summary_text.delta": "reasoning",
@@ -40,6 +41,7 @@ class ResponsesReply(Reply):
             if event["item"].get("type") == "message":
                 self.end_part()
             self._items.append(event["item"])
+            self._read_hosted(event["item"])
         elif kind in ("error", "response.failed") or event.get("error"):
             raise Reported
         elif kind in ("response.completed", "response.incomplete", "response.done"):
@@ -55,7 +57,12 @@ class ResponsesReply(Reply):
         cut = "content_filter" if reason == "content_filter" else "length"
         self.finish = cut if reason or body.get("status") == "incomplete" else "stop"
         # Some servers leave the items out of the last event; a cut item may be only there.
-        self._items = max(self._items, body["output"] or [], key=len)
+        done, self._items = len(self._items), max(self._items, body["output"] or [], key=len)
+        for item in self._items[done:]:
+            self._read_hosted(item)
+        searches = [item for item in self._items if item["type"] == "web_search_call" and _is_billed(item)]
+        billed = ((body.get("tool_usage") or {}).get("web_search") or {}).get("num_requests")
+        self.count_searches(len(searches) if billed is None else billed)
         self.model_id = body.get("model")
         if usage := body.get("usage"):
             cache = usage.get("input_tokens_details") or {}
@@ -67,6 +74,15 @@ class ResponsesReply(Reply):
                 (usage.get("output_tokens_details") or {}).get("reasoning_tokens"),
             )
             self.charge(usage)
+
+    def _read_hosted(self, item: JSON) -> None:
+        error = "failed" if item.get("status") == "failed" else None
+        if item.get("type") == "web_search_call":
+            self.ran("web_search", item.get("action"), "", error)
+        elif item.get("type") == "code_interpreter_call":
+            logs = "".join([output.get("logs") or "" for output in item.get("outputs") or ()])
+            self.ran("code_execution", {"code": item.get("code")}, logs, error)
+            self.state["container"] = item.get("container_id")
 
     def settle(self) -> None:
         streamed = {kind for kind, pieces in self.said.items() if pieces}
@@ -83,14 +99,29 @@ class ResponsesReply(Reply):
                 parts = item.get("content") or ()
                 text = "".join([part.get("text") or "" for part in parts])
                 self.refusal += "".join([part.get("refusal") or "" for part in parts])
+                for part in parts:
+                    for annotation in part.get("annotations") or ():
+                        self.cite_span(annotation, part.get("text") or "")
                 self.end_part()
                 self.say("" if "text" in streamed else text)
                 self.keep(kept, len(text))
-            elif linked and (item["type"] != "reasoning" or item.get("encrypted_content")):
+            elif _can_go_back(item, linked, bool(reasoning)):
                 self.keep({key: value for key, value in item.items() if value is not None})
         for item in () if "reasoning" in streamed else reasoning:
             for part in item.get("summary") or item.get("content") or ():
                 self.say(part.get("text"), "reasoning")
+
+
+def _can_go_back(item: JSON, linked: bool, with_reasoning: bool) -> bool:
+    """A hosted call is refused without the reasoning that led to it, if there was any."""
+    if item["type"] == "reasoning":
+        return bool(item.get("encrypted_content"))
+    return linked or (item["type"] in ("web_search_call", "code_interpreter_call") and not with_reasoning)
+
+
+def _is_billed(search: JSON) -> bool:
+    """Opening a page that was found, or looking in it, is free."""
+    return bool((search.get("action") or {}).get("type", "search") == "search")
 
 
 class Responses(Codec):
@@ -105,12 +136,19 @@ class Responses(Codec):
     def options(self, request: Request, model: Model, rules: Rules, stream: bool) -> JSON:
         settings = request.settings
         choice: Any = settings.tool_choice
-        if choice not in (None, "auto", "none", "required"):
+        hosted = {spec.name: spec.hosted or {} for spec in hosted_in(request)}
+        include = [] if cannot_reason(model) else ["reasoning.encrypted_content"]
+        if "code_execution" in hosted:
+            include.append("code_interpreter_call.outputs")
+        if choice in hosted:  # a search cannot be forced by its name
+            choice = {"type": "allowed_tools", "mode": "required", "tools": [{"type": _HOSTED_TYPES[choice]}]}
+        elif choice not in (None, "auto", "none", "required"):
             choice = {"type": "function", "name": choice}
         body = {
             "model": model.id,
             "store": False,
-            "include": None if cannot_reason(model) else ["reasoning.encrypted_content"],
+            "include": include or None,
+            "max_tool_calls": hosted.get("web_search", {}).get("max_uses"),  # of all hosted tools together
             "temperature": settings.temperature,
             "top_p": settings.top_p,
             # OpenAI refuses a cap below 16.
@@ -138,6 +176,14 @@ class Responses(Codec):
 
     def tool(self, spec: ToolSpec) -> JSON:
         return {"type": "function", **declared(spec, "parameters"), "strict": False}  # the default is true
+
+    def hosted_tool(self, name: str, options: JSON) -> JSON:
+        tool: JSON = {"type": _HOSTED_TYPES[name]}
+        if name == "code_execution":
+            tool["container"] = {"type": "auto"}
+        if domains := options.get("allowed_domains"):
+            tool["filters"] = {"allowed_domains": domains}
+        return tool
 
 
 def _item(part: JSON, filling: str | ToolCall | None) -> JSON:

@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
+HOSTED = ("web_search", "code_execution")
 
 
 class Rules(NamedTuple):
@@ -25,10 +26,18 @@ class Rules(NamedTuple):
     efforts: tuple[str, ...] = EFFORTS
     without: tuple[str, ...] = ()  # fields of the body that the server refuses
 
+    streams: bool = True  # otherwise a reply that should be streamed is asked for whole
+
     # History
     alternates: bool = False  # one system message, and then the user and the assistant strictly in turn
+    user_first: bool = False  # the first turn is the user's
+    results_alone: bool = False  # the user may not speak in the turn that holds results
+    system_role: bool = True  # without it, instructions go as the user's first words
+    error_status: bool = False  # Converse: a result can be marked as an error
+    cache_after: tuple[str, ...] = ()  # Converse: the roles of the messages that a cache point may follow
     call_id: str = ""
     reasoning_back: str = "own"  # `reasoning_content` goes on the server's "own" replies, on "all" or "none"
+    reasoning_as: str = ""  # Chat: other reasoning goes back as a "field", between "tags", or as a "part"
 
     # Files, by the start of their media type
     media: tuple[str, ...] = ("image/", "application/pdf")
@@ -40,6 +49,7 @@ class Rules(NamedTuple):
     property_name: str = r"[A-Za-z0-9_.-]{1,64}"  # Claude's, which may be behind any gateway
     simple_schemas: bool = False  # no `const`, `oneOf` or `allOf`
 
+    hosted: tuple[str, ...] = ()  # the tools that the vendor can run
     counters: tuple[str, ...] = ()  # the ways to count tokens that are worth trying; see `counting`
     refused: tuple[int, ...] = ()  # fingerprints of the files, tools and states that the server turned down
 
@@ -47,6 +57,12 @@ class Rules(NamedTuple):
 Row = dict[str, Any]
 
 _WEB_MEDIA = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
+OFFICE_FORMATS = {
+    "application/msword": "doc",
+    "application/vnd.openxmlformats-officedocument.wordprocessingml.document": "docx",
+    "application/vnd.ms-excel": "xls",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": "xlsx",
+}
 _ANY_MEDIA = ("image/", "application/pdf", "audio/", "video/", "text/")
 _CLAUDE: Row = {
     "max_image_bytes": 5 * 2**20 * 3 // 4,  # 5 MB once it is Base64
@@ -59,13 +75,28 @@ NINE_CHARACTERS = r"[A-Za-z0-9]{9}"
 FORMATS: dict[str, Row] = {
     # Chat templates raise an error on any other order, and there is no asking a server which one it has.
     "chat": {"alternates": True, "media_by_url": ("image/",), "counters": ("vllm", "llama.cpp")},
-    "responses": {"call_id": r".{1,64}", "media": _WEB_MEDIA, "counters": ("responses",)},
-    "messages": {**_CLAUDE, "call_id": r"[A-Za-z0-9_-]+", "media": _WEB_MEDIA, "counters": ("messages",)},
+    "responses": {"call_id": r".{1,64}", "media": _WEB_MEDIA, "hosted": HOSTED, "counters": ("responses",)},
+    "messages": {
+        **_CLAUDE,
+        "call_id": r"[A-Za-z0-9_-]+",
+        "media": _WEB_MEDIA,
+        "hosted": HOSTED,
+        "counters": ("messages",),
+    },
     "contents": {
         "media": _ANY_MEDIA,
         "media_by_url": _ANY_MEDIA,
         "simple_schemas": True,
+        "hosted": HOSTED,
         "counters": ("contents",),
+    },
+    "converse": {
+        "user_first": True,
+        "without": ("forced_tool",),
+        "call_id": r"[A-Za-z0-9_-]{1,64}",
+        "media": (*_WEB_MEDIA, *OFFICE_FORMATS),
+        "media_by_url": (),
+        "max_image_bytes": _CLAUDE["max_image_bytes"],
     },
     "native": {"media": ("image/",), "media_by_url": (), "property_name": "", "simple_schemas": True},
 }
@@ -84,13 +115,30 @@ VENDOR_RULES: dict[str, Row] = {
         "cap_name": "max_completion_tokens",
         "alternates": False,
         "media": ("image/png", "image/jpeg", "image/webp", "application/pdf"),
+        "hosted": (),
         "counters": (),
     },
     "openrouter": {"cap_name": "max_tokens", "media_by_url": Rules().media_by_url, "counters": ()},
     "ollama": {"cap_name": "max_tokens", "counters": ()},
     "deepseek": {"cap_name": "max_tokens", "reasoning_back": "all", "counters": ()},
-    "mistral": {"cap_name": "max_tokens", "without": ("stream_options",), "counters": ()},
+    "mistral": {
+        "cap_name": "max_tokens",
+        "without": ("stream_options",),
+        "reasoning_as": "part",
+        "counters": (),
+    },
     "groq": {"counters": ()},
+    "together": {"cap_name": "max_tokens", "counters": ()},
+    "fireworks": {"cap_name": "max_tokens", "counters": ()},
+    "cerebras": {"reasoning_as": "field", "counters": ()},
+    "huggingface": {"cap_name": "max_tokens", "counters": ()},
+    "vllm": {"cap_name": "max_tokens", "media": ("image/",), "counters": ("vllm",)},
+    "lmstudio": {"cap_name": "max_tokens", "media": ("image/",), "without": ("named_tool",), "counters": ()},
+    "azure": {"media": _WEB_MEDIA, "counters": ()},
+    "azure chat": {"cap_name": "max_completion_tokens", "call_id": r".{1,40}", "efforts": EFFORTS[:-1]},
+    "vertex": {},
+    "vertex messages": {"media_by_url": (), "hosted": ("web_search",), "counters": ("vertex messages",)},
+    "vertex contents": {"counters": ("vertex contents",)},
 }
 
 # Whose server an address is, whichever class was pointed at it.
@@ -101,12 +149,26 @@ HOSTS = {
     "api.deepseek.com": "deepseek",
     "api.mistral.ai": "mistral",
     "api.groq.com": "groq",
+    "api.together.xyz": "together",
+    "api.fireworks.ai": "fireworks",
+    "api.cerebras.ai": "cerebras",
+    "router.huggingface.co": "huggingface",
 }
 
-# What follows a model to any host: the format, a pattern that is sought in the model's id, and the row.
+# What follows a model: the format (or "vendor api", for one host alone), a pattern that is sought in the
+# model's id, and the row.
 FAMILIES: list[tuple[str, str, Row]] = [
     ("chat", r"claude", _CLAUDE),
     ("chat", r"(mis|mix|minis|magis|codes|devs|pix)tral", {"call_id": NINE_CHARACTERS}),
+    ("cerebras chat", r"glm", {"reasoning_as": "tags"}),
+    ("converse", r"claude|nova|glm|kimi", {"without": ()}),
+    ("converse", r"claude|nova", {"error_status": True}),
+    ("converse", r"claude", {"counters": ("converse",)}),
+    ("converse", r"claude-(3-7|3-5-haiku|[a-z]+-[4-9])", {"cache_after": ("system", "user", "tool")}),
+    ("converse", r"nova-(micro|lite|pro|premier|[2-9])", {"cache_after": ("system", "user")}),
+    ("converse", r"kimi", {"call_id": r"[A-Za-z0-9_.:-]{1,64}"}),  # it reads a tool's name from the id
+    ("converse", r"meta\.|mistral\.", {"results_alone": True}),
+    ("converse", r"titan-text|mistral-7b|mixtral", {"system_role": False}),
     ("native", r"^(llama[234]|gemma[23]|qwen2|phi3|mistral(:|$)|smollm)", {"efforts": ()}),
 ]
 
@@ -121,7 +183,7 @@ def rules_for(api: str, vendor: str, model_id: str) -> Rules:
     """What is known beforehand of this model, in this format, at this vendor ("" if none is known)."""
     row = {**FORMATS[api], **VENDOR_RULES.get(vendor, {}), **VENDOR_RULES.get(f"{vendor} {api}", {})}
     for format, pattern, family in FAMILIES:
-        if format == api and re.search(pattern, model_id.lower()):
+        if format in (api, f"{vendor} {api}") and re.search(pattern, model_id.lower()):
             row.update(family)
     return Rules(**row)
 

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from ..core.completion import Delta
 from ..core.errors import ProviderError
 from ..transport.client import Blocks, Transport
-from ..transport.sse import Events, Lines
-from .reply import Reply, Reported, decoder
+from .reply import Reply
 
 
-def follow(transport: Transport, blocks: Blocks, reply: Reply, show: bool) -> Iterator[Delta]:
-    """Feed a stream to `reply`. This loop runs once a chunk, so it calls as little as it can."""
-    parser, unshown, parse = Lines() if reply.lines else Events(), reply.unshown, decoder.raw_decode
+def follow(transport: Transport, blocks: Blocks, reply: Reply, show: Collection[str]) -> Iterator[Delta]:
+    """Feed a stream to `reply`, and yield its deltas of the kinds in `show`."""
+    parser, unshown = reply.parser(), reply.unshown
     shown, quiet_since = reply.shown, 0.0
     while not reply.ended:
         try:
@@ -27,23 +26,14 @@ def follow(transport: Transport, blocks: Blocks, reply: Reply, show: bool) -> It
         if not events:
             quiet_since = quiet_since or time.monotonic()
             transport.check_progress(quiet_since)
-        for name, reply.source in events:
+        for name, text in events:
             quiet_since = 0.0
-            data = reply.source.lstrip()
-            if name == "error":
-                raise Reported
-            if data[:1] == "{":
-                event, end = parse(data)
-                if end < len(data) and data[end:].strip():
-                    raise ValueError("an event holds more than one JSON object")
-                reply.feed(event)
-            elif data.rstrip() == "[DONE]":
-                reply.ended = True
-            elif name == "message":
-                raise ValueError("an event is not a JSON object")
+            reply.take_event(name, text)
             while show and unshown:
-                shown.add(unshown[0].kind)
-                yield unshown.pop(0)
+                delta = unshown.pop(0)
+                if delta.kind in show:
+                    shown.add(delta.kind)
+                    yield delta
             if reply.ended:
                 return
         if block is None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Literal
 
 from ..context.size import Meter
-from ..core.completion import Request
+from ..core.completion import Request, ToolSpec
 from ..models import Model
 
 MIN_OUTPUT = 16  # the smallest cap that every vendor takes
@@ -22,21 +22,26 @@ Unit = Literal["usd", "tokens"]
 class Price:
     """The most that one request can use. With a Fallback, each of `models` may answer."""
 
-    def __init__(self, models: Sequence[Model], input_tokens: int) -> None:
+    def __init__(self, models: Sequence[Model], input_tokens: int, tools: Sequence[ToolSpec] = ()) -> None:
         self.models = models
         self.input_tokens = input_tokens
+        self._hosted_usd = 0.0
+        if any(spec.hosted is not None for spec in tools):
+            from ..models.fees import to_set_aside
+
+            self._hosted_usd = max((to_set_aside(each, tools) for each in models if each.priced), default=0.0)
 
     def of(self, unit: Unit, output_tokens: int) -> float:
         if unit == "tokens":
             return self.input_tokens + output_tokens
         costs = [model.max_cost(self.input_tokens, output_tokens) for model in self.models if model.priced]
-        return max(costs, default=0.0)
+        return max(costs, default=0.0) + self._hosted_usd
 
     def affordable(self, unit: Unit, left: float) -> int:
         """How many output tokens `left` pays for, after the input. Below zero, it does not cover that."""
         if unit == "tokens":
             return int(left) - self.input_tokens
-        return min(self._affordable_on(model, left) for model in self.models)
+        return min(self._affordable_on(model, left - self._hosted_usd) for model in self.models)
 
     def _affordable_on(self, model: Model, usd: float) -> int:
         for_input = model.max_cost(self.input_tokens, 0)
@@ -100,6 +105,6 @@ def show(unit: Unit, amount: float) -> str:
 
 def most_cost(request: Request, models: Sequence[Model]) -> float:
     """The most that a request can have cost, when no budget capped it."""
-    price = Price(models, Meter(request, [model.id for model in models]).most_tokens)
+    price = Price(models, Meter(request, [model.id for model in models]).most_tokens, request.tools)
     longest = max(model.max_output or MAX_OUTPUT for model in models)
     return price.of("usd", request.settings.max_tokens or longest)

@@ -7,9 +7,10 @@ from collections.abc import Generator
 from contextlib import closing
 from typing import TYPE_CHECKING
 
-from ..core.completion import Completion, Request, with_cost
+from ..core.completion import Completion, HostedDelta, Request, with_cost
 from ..core.errors import Cancelled, ConfigError, LimitExceeded, ProviderError
-from ..core.events import Event, ReasoningDelta, RetryEvent, TextDelta
+from ..core.events import Event, HostedToolEvent, ReasoningDelta, RetryEvent, TextDelta
+from ..core.messages import HostedCall
 from ..core.usage import Usage
 from .budget import Ticket
 from .invocation import Invocation
@@ -41,6 +42,7 @@ class ModelCall:
         self._may_be_billed = False  # for the attempt under way, which has not reported its usage
         self._next_attempt_at = 0.0
         self.has_shown_text = False
+        self.hosted_calls_shown = 0
 
     def __enter__(self) -> ModelCall:
         try:
@@ -127,6 +129,9 @@ class ModelCall:
                 if piece.kind == "text":
                     self.has_shown_text = True
                     yield emitter.emit(TextDelta(text=piece.text))
+                elif isinstance(piece, HostedDelta):
+                    self.hosted_calls_shown += 1
+                    yield emitter.emit(hosted_event(piece.call))
                 else:
                     yield emitter.emit(ReasoningDelta(text=piece.text))
         if completion is None:
@@ -175,3 +180,7 @@ class ModelCall:
             caps = [budget.max_usd for budget in active.budgets if budget.max_usd is not None]
             spend["unconfirmed"] = min([count * most, *caps])
         return spend
+
+
+def hosted_event(call: HostedCall) -> HostedToolEvent:
+    return HostedToolEvent(name=call.name, args=dict(call.args), output=call.output, error=call.error)

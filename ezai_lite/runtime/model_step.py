@@ -22,7 +22,7 @@ from ..core.log import log
 from ..core.messages import Message
 from ..journal.request import next_request
 from .invocation import Invocation
-from .model_call import ModelCall
+from .model_call import ModelCall, hosted_event
 from .reply import ReplyReader
 
 if TYPE_CHECKING:
@@ -119,6 +119,8 @@ class ModelStep:
             except (Refused, GuardrailTripped, OutputError, LimitExceeded) as rejection:
                 error = rejection
         yield from emitter.take_queued()
+        for each in completion.message.hosted_calls[call.hosted_calls_shown :]:
+            yield emitter.emit(hosted_event(each))
         if is_streamed and reply.text and not call.has_shown_text and not (is_guarded and reply.tool_calls):
             yield emitter.emit(TextDelta(text=reply.text))
         done = LLMDone(
@@ -130,6 +132,7 @@ class ModelStep:
             usage=completion.usage,
             cost=completion.cost,
             duration_s=duration_s,
+            citations=reply.citations,
         )
         yield emitter.emit(done)
         if error:

@@ -36,7 +36,7 @@ class TypedOutput:
             return None
         call = reply.tool_calls[0]
         text = call.raw or json.dumps(call.args, ensure_ascii=False)
-        return Message("assistant", text, tokens=reply.tokens)
+        return Message("assistant", text, tokens=reply.tokens, citations=reply.citations)
 
     def read(self, answer: Message) -> Any:
         """The answer's JSON value, once it is known to fit. Raises Mismatch."""

@@ -78,6 +78,10 @@ class ReplyReader:
             tokens=completion.usage.total,
             counted=call.reservation.fingerprint(reply) if call.reservation else "",
         )
+        if reply.citations and active.output_guardrails and reply.tool_calls:
+            reply = reply.replace(citations=())  # they quote text that no guardrail has seen
+        if _is_too_deep(reply.hosted_calls):
+            reply = reply.replace(hosted_calls=())
         unshown = reply
         if so_far := state.partial + self.withheld:
             reply = reply.replace(content=so_far + reply.text, state=None)

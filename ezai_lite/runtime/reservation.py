@@ -57,7 +57,7 @@ class Reservation:
         self._request = request
         models = invocation.active.provider.possible_models(invocation.active.model)
         self._meter = Meter(request, [model.id for model in models])
-        self._price = Price(models, self._meter.most_tokens)
+        self._price = Price(models, self._meter.most_tokens, request.tools)
         self._has_counted = False
         self._waits_until: float | None = None
         self._holding: Holding | None = None
@@ -201,7 +201,7 @@ class Reservation:
         )
         has_files = any(message.files for message in self._request.messages)  # which we only estimate
         if tokens and (tokens < self._price.input_tokens or has_files):
-            self._price = Price(self._price.models, tokens)
+            self._price = Price(self._price.models, tokens, self._request.tools)
 
     def _check_prices(self, rooms: list[Room]) -> None:
         for model in self._price.models:
@@ -213,9 +213,11 @@ class Reservation:
 
     def _needed(self, unit: Unit, output_tokens: int) -> str:
         price = self._price
+        is_hosted = unit == "usd" and any(spec.hosted is not None for spec in self._request.tools)
         return (
             f"the next call needs {show(unit, price.of(unit, output_tokens))}, "
             f"for up to {price.input_tokens:,} tokens of input and {output_tokens:,} of output"
+            f"{', and for its hosted tools (see max_uses)' if is_hosted else ''}"
         )
 
     def _own_rooms(self) -> list[Room]:

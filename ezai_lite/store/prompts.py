@@ -71,7 +71,7 @@ class PromptLog:
         model, settings = request.model, request.settings
         setup = {
             "model": model if isinstance(model, str) else model._asdict(),
-            "tools": [[spec.name, spec.description, spec.parameters] for spec in request.tools],
+            "tools": [[spec.name, spec.description, spec.parameters, spec.hosted] for spec in request.tools],
             "settings": settings._replace(extra=_without_secrets(settings.extra))._asdict(),
             "output_schema": request.output_schema,
         }

@@ -6,6 +6,7 @@ response; it holds no request header, host or query, and keys are scrubbed from 
 
 from __future__ import annotations
 
+import base64
 import io
 import json
 import os
@@ -22,7 +23,7 @@ from ..transport.adapter import Session
 from ..transport.failures import scrub, secrets_in
 
 MAX_RECORDING_BYTES = 256_000_000
-_KEPT_HEADERS = ("retry-after", "retry-after-ms", "x-should-retry")
+_KEPT_HEADERS = ("retry-after", "retry-after-ms", "x-should-retry", "x-amzn-errortype")
 
 
 def record(path: str | os.PathLike[str]) -> requests.Session:
@@ -52,12 +53,14 @@ class _Recorder(Session):
     def send(self, request: requests.PreparedRequest, **options: Any) -> requests.Response:
         response = super().send(request, **options)
         secrets = secrets_in(request.headers)
-        answer = {
+        answer: dict[str, Any] = {
             "status": response.status_code,
             "content_type": response.headers.get("content-type", ""),
             "headers": {name: response.headers[name] for name in _KEPT_HEADERS if name in response.headers},
             "body": scrub(response.content.decode("utf-8", "replace"), secrets),
         }
+        if "amazon.eventstream" in answer["content_type"]:  # Bedrock's frames are not text
+            answer.update(body=base64.b64encode(response.content).decode(), body_encoding="base64")
         with self._lock:
             self._exchanges.append({"request": _asked(request), "response": answer})
             self._write(json.dumps({"interactions": self._exchanges}, indent=1) + "\n")
@@ -120,7 +123,10 @@ def _response(saved: dict[str, Any]) -> requests.Response:
     response = requests.Response()
     response.status_code = int(saved["status"])
     response.headers.update({**saved.get("headers", {}), "content-type": saved["content_type"] + ""})
-    response.raw = urllib3.HTTPResponse(io.BytesIO(saved["body"].encode()), preload_content=False)
+    body = saved["body"].encode()
+    if saved.get("body_encoding") == "base64":
+        body = base64.b64decode(body)
+    response.raw = urllib3.HTTPResponse(io.BytesIO(body), preload_content=False)
     return response
 
 

@@ -11,9 +11,22 @@ from .results import MAX_RESULT_CHARS as MAX_RESULT_CHARS
 from .results import render as render
 
 if TYPE_CHECKING:
+    from .hosted import CodeExecution, WebSearch
     from .search import ToolSearch
     from .workspace import Workspace
 else:
-    __getattr__ = lazy_exports(__name__, {".search": "ToolSearch", ".workspace": "Workspace"})
+    __getattr__ = lazy_exports(
+        __name__, {".hosted": "CodeExecution WebSearch", ".search": "ToolSearch", ".workspace": "Workspace"}
+    )
 
-__all__ = ["Registry", "Tool", "ToolSearch", "Workspace", "as_tool", "safe_name", "tool"]
+__all__ = [
+    "CodeExecution",
+    "Registry",
+    "Tool",
+    "ToolSearch",
+    "WebSearch",
+    "Workspace",
+    "as_tool",
+    "safe_name",
+    "tool",
+]

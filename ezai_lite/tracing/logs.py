@@ -16,6 +16,7 @@ _FACTS = {
     "run_start": ("trigger", "parent_call_id"),
     "llm_start": ("turn",),
     "llm_done": ("turn", "finish", "duration_s"),
+    "hosted_tool": ("name",),
     "tool_start": ("name", "call_id"),
     "tool_done": ("name", "call_id", "duration_s"),
     "compact": ("tokens", "limit", "summarised", "duration_s"),
@@ -85,6 +86,8 @@ def _content(event: Event) -> dict[str, Any]:
         content["text"] = event.result.text
     elif event.kind == "tool_start":
         content["args"] = event.args
+    elif event.kind == "hosted_tool":
+        content.update(args=event.args, output=event.output)
     elif event.kind == "tool_done":
         content["output"] = event.output
     if isinstance(error := getattr(event, "error", None), BaseException):

@@ -23,7 +23,14 @@ from ..core.version import __version__
 from .console import one_line
 from .logs import error_type
 
-_PROVIDERS = {"gemini": "gcp.gemini", "xai": "x_ai"}
+_PROVIDERS = {
+    "gemini": "gcp.gemini",
+    "xai": "x_ai",
+    "bedrock": "aws.bedrock",
+    "azure": "azure.ai.openai",
+    "vertex": "gcp.vertex_ai",
+    "mistral": "mistral_ai",
+}
 _FINISHES = {"tool_calls": "tool_call"}  # as the schema of `gen_ai.output.messages` spells them
 
 
@@ -101,6 +108,17 @@ class OTelTracer:
             "gen_ai.tool.call.arguments": _json(event.args) if self._content else None,
         }
         self._open(run, event.call_id, self._start(f"execute_tool {name}", run.span, attributes))
+
+    def _on_hosted_tool(self, run: _Run, event: events.HostedToolEvent) -> None:
+        name = one_line(event.name)
+        attributes = {
+            "gen_ai.operation.name": "execute_tool",
+            "gen_ai.tool.name": name,
+            "gen_ai.tool.type": "extension",
+        }
+        span = self._start(f"execute_tool {name}", run.steps.get(None, run.span), attributes)
+        content = {"gen_ai.tool.call.arguments": _json(event.args), "gen_ai.tool.call.result": event.output}
+        self._end(span, content if self._content else {}, event.error)
 
     def _on_tool_done(self, run: _Run, event: events.ToolDone) -> None:
         result = {"gen_ai.tool.call.result": event.output if self._content else None}

@@ -93,6 +93,11 @@ class SpanTree:
         if self._llm is not self._root and self._llm.duration_s is None:
             self._llm.attributes["retries"] = event.attempt
 
+    def _on_hosted_tool(self, event: events.HostedToolEvent) -> None:
+        node = self._llm.add("tool.hosted", {"tool": event.name}, 0.0)  # no vendor says how long it took
+        if event.error is not None:
+            node.attributes["error"] = True
+
     def _on_llm_done(self, event: events.LLMDone) -> None:
         self._name_model(event)
         self._llm.attributes.update(_spent(event.usage, event.cost), finish=event.finish)

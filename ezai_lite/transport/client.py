@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -27,6 +27,8 @@ BLOCK_BYTES = 65_536
 LINGER_S = 0.1
 
 Blocks = Generator[bytes, None, None]
+# From an attempt's address, headers and body to the headers that sign it in.
+Authorize = Callable[[str, Mapping[str, str], bytes], Mapping[str, str]]
 
 
 class Exchange:
@@ -35,8 +37,9 @@ class Exchange:
     response: requests.Response
     blocks: Blocks
 
-    def __init__(self, host: str, base_url: str, headers: Mapping[str, str]) -> None:
+    def __init__(self, host: str, base_url: str, headers: Mapping[str, str], stop: Stop) -> None:
         self.host = host
+        self.stop = stop
         self._base_url = base_url
         self._headers = headers
         self._request: requests.PreparedRequest | None = None
@@ -44,7 +47,7 @@ class Exchange:
         self._proxies: dict[str, str] = {}
 
     def sending(self, request: requests.PreparedRequest, unsigned: Mapping[str, Any], proxies: Any) -> None:
-        """Note what is about to leave. `unsigned` holds its headers from before a session's `auth`."""
+        """Note what is about to leave. `unsigned` holds its headers from before it was signed."""
         self._request, self._unsigned, self._proxies = request, unsigned, proxies
 
     @property
@@ -79,8 +82,14 @@ class Transport:
     """Safe to share between threads. A forked child opens its own connections."""
 
     def __init__(
-        self, base_url: str, headers: Mapping[str, str], timeout_s: float, session: requests.Session | None
+        self,
+        base_url: str,
+        headers: Mapping[str, str],
+        timeout_s: float,
+        session: requests.Session | None,
+        authorize: Authorize | None = None,
     ) -> None:
+        self._authorize = authorize
         self._base_url = base_url
         self._base = urlsplit(base_url)
         self._headers = {"Content-Type": "application/json", **headers}
@@ -94,12 +103,12 @@ class Transport:
     def post(self, path: str, body: bytes, stop: Stop) -> Exchange:
         """A successful exchange, whose blocks the caller must read or close."""
         stop.check()
-        exchange = Exchange(self.host, self._base_url, self._headers)
+        exchange = Exchange(self.host, self._base_url, self._headers, Stop(stop.deadline, stop))
         pieces = self._exchange(exchange, path, body, stop.remaining_s)
-        if stop.deadline is not None or stop.cancel is not None:
+        if stop.can_fire:
             from .watch import watched
 
-            pieces = watched(pieces, stop)
+            pieces = watched(pieces, exchange.stop)
         response = next(pieces)
         if response.status_code >= 300:
             from .failures import rejection
@@ -111,7 +120,7 @@ class Transport:
             if error.status in (404, 405):  # as likely a wrong base_url as a wrong model
                 root = self._base.path.rstrip("/")
                 hint = "; should base_url end in /v1?" if not root and path == "/chat/completions" else ""
-                error.args = (f"{error} (POST {root}{path}{hint})",)
+                error.add(f" (POST {root}{path}{hint})")
             raise error
         exchange.response, exchange.blocks = response, pieces
         return exchange
@@ -119,7 +128,7 @@ class Transport:
     def above_v1(self) -> Transport:
         """The same connections, for the paths that a server has beside its `/v1`."""
         above = self._base._replace(path=self._base.path.rstrip("/").removesuffix("/v1"))
-        return Transport(above.geturl(), self._headers, self.timeout_s, self._own_process())
+        return Transport(above.geturl(), self._headers, self.timeout_s, self._own_process(), self._authorize)
 
     def read(self, blocks: Blocks, enough: int = MAX_BODY_BYTES) -> str:
         """A whole body, or at least its first `enough` bytes."""
@@ -137,17 +146,16 @@ class Transport:
             message = f"{self.host} timed out: no answer in {self.timeout_s:g} s (timeout_s)"
             raise ProviderError(message, retryable=True, billed=True)
 
-    def linger(self, response: requests.Response, blocks: Blocks, stop: Stop) -> None:
+    def linger(self, exchange: Exchange, stop: Stop) -> None:
         """After a stream's end marker, give the body a moment to end too, so that the connection is kept."""
-        if stop.deadline is None and stop.cancel is None:
-            sock = getattr(getattr(response.raw, "connection", None), "sock", None)
+        if not stop.can_fire:
+            sock = getattr(getattr(exchange.response.raw, "connection", None), "sock", None)
             if sock is None:
                 return
             sock.settimeout(LINGER_S)
-        deadline, stop.deadline = stop.deadline, time.monotonic() + LINGER_S
+        exchange.stop.move_deadline(time.monotonic() + LINGER_S)
         with contextlib.suppress(EzaiError):
-            next(blocks, None)
-        stop.deadline = deadline
+            next(exchange.blocks, None)
 
     def close(self) -> None:
         if not self._borrowed:
@@ -193,6 +201,8 @@ class Transport:
         vars(request).update(vars(template), headers=template.headers.copy(), body=body)
         request.headers["Content-Length"] = str(len(body))
         exchange.sending(request, template.headers, settings["proxies"])
+        if self._authorize:
+            request.headers.update(self._authorize(request.url or "", request.headers, body))
         if session.auth:  # it may sign the body, or hold a token that expires
             request.prepare_auth(session.auth)
         timeout = (min(CONNECT_TIMEOUT_S, timeout_s), timeout_s)

@@ -17,7 +17,15 @@ from typing import Any, Protocol
 import requests
 import urllib3
 
-from ..core.errors import AuthError, ConfigError, ContextOverflow, EzaiError, ProviderError, RateLimitError
+from ..core.errors import (
+    AuthError,
+    ConfigError,
+    ContextOverflow,
+    EzaiError,
+    PromptFiltered,
+    ProviderError,
+    RateLimitError,
+)
 from .secrets import scrub as scrub
 from .secrets import secrets_in as secrets_in
 
@@ -52,10 +60,11 @@ _LOST_UPSTREAM = r"reset|time(d )?out|terminat|disconnect"
 # A 400 for what the model wrote, not for what it was sent.
 _SLIPS = ("tool_use_failed", "json_validate_failed", "output_parse_failed")
 _AFTER_WRITING = "|".join([*_SLIPS, "failed_generation", "output limit was reached"])
+_FILTERS = ("content_filter", "content_policy_violation")
 # An error inside a 200 has no status of its own, but its code says which it would have had.
 _STATUS_BY_CODE = {
-    r"rate_limit|resource_exhausted|too_many_requests": 429,
-    r"overloaded|server_error|api_error|timeout|unavailable|internal": 500,
+    r"rate_limit|resource_exhausted|too_many_requests|throttling": 429,
+    r"overloaded|server_error|api_error|timeout|unavailable|internal|modelstreamerror": 500,
 }
 
 
@@ -87,9 +96,12 @@ def rejection(service: Service, status: int, body: str, headers: Mapping[str, st
         said = json.dumps(details) if details else body  # the rest of an event may echo the user's own words
     said = said[: 10 * MAX_QUOTE_CHARS].lower()
     codes = [details.get(key) for key in ("code", "type", "status", "status_code")]
+    codes.append(headers.get("x-amzn-errortype", "").partition(":")[0] or None)
     code = next((code for code in codes if isinstance(code, str)), None)
     meant = status if status >= 300 else _meant_status(codes)
     kind, retryable = _classify(meant, said)
+    if code in _FILTERS:
+        kind, retryable = PromptFiltered, False
     if code in _SLIPS:  # the model's own slip, which it may not repeat
         retryable = True
     text = _words(details) or body or "(no body)"
@@ -106,7 +118,7 @@ def rejection(service: Service, status: int, body: str, headers: Mapping[str, st
         code=code and quote(service, code),
         retryable={"true": True, "false": False}.get(headers.get("x-should-retry", ""), retryable),
         retry_after_s=_retry_after_s(headers, said),
-        billed=kind is ProviderError and _may_be_billed(status, said),
+        billed=kind in (ProviderError, PromptFiltered) and _may_be_billed(status, said),
     )
 
 
@@ -173,7 +185,7 @@ def _details(body: str) -> dict[str, Any]:
 
 
 def _words(details: dict[str, Any]) -> str:
-    text = next((details[key] for key in ("message", "error", "detail") if details.get(key)), "")
+    text = next((details[key] for key in ("message", "Message", "error", "detail") if details.get(key)), "")
     metadata = details.get("metadata")  # OpenRouter keeps the real cause here
     raw = metadata.get("raw") if isinstance(metadata, dict) else None
     return "" if not isinstance(text, str) else f"{text} ({raw})" if isinstance(raw, str) else text

@@ -87,7 +87,7 @@ def recorded_usage(folder):
 
 
 def test_costs_agree_on_recorded_usage(test_data, their_cost):
-    hosted = set(models.PROVIDERS) - {"ollama"}
+    hosted = {"openai", "openrouter", "xai", "anthropic", "gemini"}
     replies = [reply for reply in recorded_usage(test_data / "recordings") if reply[0] in hosted]
     assert len(replies) > 60
     for provider, id, usage in replies:

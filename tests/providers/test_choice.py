@@ -81,7 +81,7 @@ def test_a_key_is_needed_to_run_but_not_to_build_or_at_another_address(monkeypat
     ("arguments", "words"),
     [
         (["antropic:claude-x"], "no provider 'antropic'"),
-        (["m", "groq"], "no provider 'groq'"),
+        (["m", "acme"], "no provider 'acme'"),
         (["openai:m", "xai"], "contradicts"),
         (["openai:"], "model is"),
         ([4], "model is"),

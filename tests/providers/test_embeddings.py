@@ -54,7 +54,18 @@ def test_a_reply_without_the_vectors_is_an_error(body):
         OpenAI(base_url=server.url, max_retries=0).embed(["a"])
 
 
-@pytest.mark.parametrize("kind", [Anthropic, XAI])
-def test_a_vendor_without_embeddings_says_who_has_them(kind):
+def test_a_vendor_without_embeddings_says_who_has_them():
     with pytest.raises(ConfigError, match="offers no embeddings; use one of openai"):
-        kind().embed(["a"])
+        Anthropic().embed(["a"])
+
+
+def test_xai_embeds_once_a_model_is_named(server):
+    server.steps[:] = [{"data": [{"index": 0, "embedding": [0.5]}]}]
+    provider = XAI(base_url=server.url)
+    with pytest.raises(ConfigError, match="pass model="):
+        provider.embed(["a"])
+    assert provider.embed(["a"], model="v1").vectors == [[0.5]]
+    assert (server.requests[-1].path, server.requests[-1].json) == (
+        "/embeddings",
+        {"model": "v1", "input": ["a"]},
+    )
