@@ -19,7 +19,7 @@ from .calls import show_call
 from .sessions import note_session
 from .stored import is_durable
 from .terminal import Terminal
-from .watching import as_json, spend, watch
+from .watching import as_json, sources, spend, watch
 
 
 class Driver:
@@ -96,6 +96,8 @@ class Driver:
     def _report(self, result: Result) -> None:
         if self._args.json:
             self._terminal.show_json(as_json(result))
+        elif result.status == "done" and (cited := sources(result)):
+            self._terminal.show("\n".join(["", *cited]))
         if result.usage.total:
             self._terminal.note(spend(result), "dim")
 

@@ -14,7 +14,7 @@ from .calls import describe, local_time, quoted
 from .stored import Stored, stored
 from .terminal import Terminal, brief, row
 from .times import moment
-from .watching import as_json, dollars, spend
+from .watching import as_json, dollars, sources, spend
 
 if TYPE_CHECKING:
     from ..core.messages import Message
@@ -95,7 +95,12 @@ def _story(result: Result) -> Iterator[str]:
         if decision.at is not None:
             words += ["at", local_time(decision.at)]
         yield row("decided", [" ".join(words)])
-    for block in result.text, format_spans(result.spans), *map(describe, result.pending):
+    for block in (
+        result.text,
+        "\n".join(sources(result)),
+        format_spans(result.spans),
+        *map(describe, result.pending),
+    ):
         if block:
             yield f"\n{block}"
 

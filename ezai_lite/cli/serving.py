@@ -21,7 +21,7 @@ from .calls import show_call
 from .directory import load_with_flags, opened
 from .recovery import delivering, recovering
 from .terminal import Terminal, brief
-from .watching import spend
+from .watching import sources, spend
 
 
 def schedules(args: Namespace, terminal: Terminal) -> int:
@@ -77,7 +77,7 @@ def _scheduler(loaded: Directory, args: Namespace, terminal: Terminal) -> Schedu
             if outcome.pending:
                 explain_pause(outcome, loaded.agent.store, args, terminal)
             else:
-                terminal.show(outcome.text)
+                terminal.show("\n".join([outcome.text, *sources(outcome)]))
 
     return Scheduler(loaded.agent, loaded.schedules, on_result=report)
 

@@ -40,6 +40,9 @@ def _activity(event: Event) -> str:
         return f"-> {brief(event.name)} {brief(json.dumps(event.args, ensure_ascii=False))}"
     if event.kind == "tool_done":
         return f"<- {brief(event.name)}{' failed' if event.error else ''}: {brief(event.output)}"
+    if event.kind == "hosted_tool":
+        call = f"{brief(event.name)} {brief(json.dumps(event.args, ensure_ascii=False))}"
+        return f"-> {call} (at the vendor){f' failed: {brief(event.error)}' if event.error else ''}"
     if event.kind == "retry":
         return f"trying again in {event.delay_s:.1f} s: {brief(event.error)}"
     if event.kind == "compact":
@@ -47,6 +50,13 @@ def _activity(event: Event) -> str:
     if event.kind == "guardrail" and event.outcome == "rewrote":
         return f"{brief(event.name)} rewrote the {event.stage}"
     return ""
+
+
+def sources(result: Result) -> list[str]:
+    """The pages that the answer cites, each once. The address is first, since a title can say anything."""
+    titles = {each.url: each.title for each in result.citations}
+    lines = [f"  {brief(url, 2000)}  {brief(title, 80)}".rstrip() for url, title in titles.items()]
+    return ["Sources:", *lines] if lines else []
 
 
 def dollars(cost: float | None) -> str:
@@ -67,6 +77,9 @@ def as_json(result: Result) -> dict[str, Any]:
         **summary(result),
         **{key: getattr(result, key) for key in ("user_id", "trigger", "text", "stop_reason")},
         "error": result.error and reword(result.error),
-        **{key: [each._asdict() for each in getattr(result, key)] for key in ("calls", "decisions", "spans")},
+        **{
+            key: [each._asdict() for each in getattr(result, key)]
+            for key in ("calls", "citations", "decisions", "spans")
+        },
         "pending": [{**each._asdict(), "note": each.note, "until": each.until} for each in result.pending],
     }

@@ -23,7 +23,7 @@ _WORDS = [
     (r"use results or deny", "use --result or --deny"),
     (r"use approve or deny", "use --approve or --deny"),
     (
-        r"\b(protocol|base_url|region|project|location)=(?=[ ,;)]|$)",
+        r"\b(protocol|base_url|region|project|location|api_version)=(?=[ ,;)]|$)",
         r"'\1'",
     ),
 ]

@@ -111,7 +111,7 @@ def load_directory(
         if plan:
             schedules = read_schedules(plan.folder.folder("schedules"), plan.toolbox, deliveries=deliveries)
             if channels:
-                served = read_channels(plan.folder.folder("channels"), plan.code)
+                served = read_channels(plan.folder.folder("channels"), plan.code, has_store=planner.has_store)
             planner.check_prices(plan)
             planner.warn_of_unused(plan)
         faults.check()

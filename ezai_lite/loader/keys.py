@@ -41,6 +41,7 @@ _PROVIDER = {
     "api_key": str,
     "api": ("responses", "chat"),
     **dict.fromkeys(["api_version", "region", "project", "location"], str),
+    **dict.fromkeys(["token", "credentials"], str),
     "headers": {str: str},
     "timeout_s": float,
     "max_retries": int,
@@ -94,6 +95,14 @@ def _server_form(node: Node) -> Any:
     return Expanded(_SERVER, optional="optional" in values and values["optional"].value is True)
 
 
+def _tool_form(node: Node) -> Any:
+    """A name. Only `web_search` has options."""
+    if node.kind != "map" or "web_search" not in [key.text for key, _ in node.value]:
+        return str
+    options = {"max_uses": int, "allowed_domains": [str]}
+    return {"web_search": options, **dict.fromkeys(options, Advice("indent it further, under 'web_search'"))}
+
+
 def _budgets_form(node: Node) -> Any:
     """A list of budgets, a single one, or a map of names to budgets."""
     if node.kind == "map" and any(value.kind == "map" for _, value in node.value):
@@ -117,7 +126,7 @@ AGENT: dict[str, Any] = {
     "model": Expanded(Either(scalar=str, list=[str], map=_MODEL)),
     "provider": Expanded(Either(scalar=PROVIDERS, map=_PROVIDER)),
     **SETTINGS,
-    "tools": [str],
+    "tools": [Depending(_tool_form)],
     "needs_approval": [str],
     "parallel_tools": bool,
     "max_result_chars": int,

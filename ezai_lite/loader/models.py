@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from .. import models, providers
@@ -12,14 +13,17 @@ from ..providers.choice import VENDORS, build, priced
 from ..providers.interface import fallback_entries_of, name_of
 from .faults import Faults
 from .forms import Entry, lacks
+from .toolbox import Toolbox
 
 _OWN_OPTIONS = {
     "api": ("openai", "xai", "azure"),
     "api_version": ("azure",),
     "region": ("bedrock",),
+    "credentials": ("bedrock",),
     "project": ("vertex",),
     "location": ("vertex",),
 }
+_FUNCTIONS = {"token": "api_key", "credentials": "credentials"}  # each key, and the keyword that it fills
 _NO_PRICE = {"cache_read_cost": None, "cache_write_cost": None, "tiers": (), "price_changes": ()}
 
 
@@ -29,8 +33,9 @@ def vendor_of(model: Any) -> str:
     return prefix if prefix in VENDORS else ""
 
 
-def model_and_provider(config: Entry, faults: Faults) -> tuple[Any, Any]:
+def model_and_provider(config: Entry, toolbox: Toolbox) -> tuple[Any, Any]:
     """Neither needs a key until a run begins. A list of models is a Fallback, and a map is a Model."""
+    faults = toolbox.faults
     model, provider = config.value.get("model"), config.value.get("provider")
     if model and isinstance(model.value, list):
         if provider:
@@ -39,7 +44,7 @@ def model_and_provider(config: Entry, faults: Faults) -> tuple[Any, Any]:
             with faults.at(model.where):
                 return None, providers.Fallback(*model.plain())
         return None, None
-    made = provider and _provider(provider, faults)
+    made = provider and _provider(provider, toolbox)
     if not model or (isinstance(model.value, dict) and lacks(model, "id", faults)):
         return None, made
     figures: dict[str, Any] = model.plain() if isinstance(model.value, dict) else {"id": model.value}
@@ -74,7 +79,8 @@ def _described(known: Model, figures: dict[str, Any], entry: Entry, faults: Faul
     return known._replace(**figures)
 
 
-def _provider(entry: Entry, faults: Faults) -> Any:
+def _provider(entry: Entry, toolbox: Toolbox) -> Any:
+    faults = toolbox.faults
     if isinstance(entry.value, str):
         return entry.value
     if not lacks(entry, "name", faults):
@@ -84,6 +90,17 @@ def _provider(entry: Entry, faults: Faults) -> Any:
             if key in options and name not in takers:
                 faults.add(entry.value[key].where, f"{key!r} is for {' and '.join(takers)}, not {name}")
                 return None
+        if "token" in options and "api_key" in options:
+            faults.add(entry.value["token"].where, "give 'token' or 'api_key', not both")
+            return None
+        for key, keyword in _FUNCTIONS.items():
+            if key in options:
+                # The fault for a name that is not found would quote it, and this one may be a secret.
+                if not re.fullmatch(r"[\w-]{1,40}\.\w{1,40}", options.pop(key).strip()):
+                    advice = "a key or a token itself goes in 'api_key'"
+                    faults.add(entry.value[key].where, f"{key} takes FILE.NAME of a function; {advice}")
+                    return None
+                options[keyword] = toolbox.find(entry.value[key])
         with faults.at(entry.where):
             return build(name, **options)
     return None

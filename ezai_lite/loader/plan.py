@@ -64,6 +64,7 @@ class Planner:
         self.opened = opened
         self.count = 0
         self.store: Store | None = None  # the top agent's
+        self.has_store = False  # or may have one, for which a fault or an unset variable is in the way
         self.workspaces: list[Workspace] = []
         self.defined: set[str] = set()  # the names of the tools in any tools/
         self.used: set[str] = set()  # and of those that any agent has
@@ -106,7 +107,7 @@ class Planner:
         with self.faults.at(config.value.get("name", config).where):
             to_id("name", keywords["name"])
         check_settings(config, self.faults)
-        if keywords.get("budgets") and self.store is None and "store" not in config.value:
+        if keywords.get("budgets") and not self.has_store:
             problem = "without a store, each process counts from zero; write 'store: agent.db'"
             self.faults.warn(config.value["budgets"].where, problem)
         prompt = self._prompt_file(folder, config)
@@ -117,7 +118,7 @@ class Planner:
             self.workspaces.append(workspace)
             if workspaces.runs_scripts(config):
                 keywords["skills"] = load_skills(keywords["skills"], scripts=workspace)
-        self._choose_model(config, keywords, top=parent is None)
+        self._choose_model(config, toolbox, keywords, top=parent is None)
         servers = Servers(config, folder.path, self.faults, toolbox)
         subagents = self._subagents(folder, config, line, toolbox)
         return Plan(folder, config, prompt, code, toolbox, keywords, servers, subagents)
@@ -136,8 +137,8 @@ class Planner:
         self.faults.add(entry.where, f"there is no file {name!r:.80}; {advice}")
         return None
 
-    def _choose_model(self, config: Entry, keywords: dict[str, Any], top: bool) -> None:
-        model, provider = model_and_provider(config, self.faults)
+    def _choose_model(self, config: Entry, toolbox: Toolbox, keywords: dict[str, Any], top: bool) -> None:
+        model, provider = model_and_provider(config, toolbox)
         if is_provider(provider):  # it was made here
             keywords["resources"].append(provider)
         named, given = name_of(provider), self.overrides.get("provider")
@@ -160,6 +161,7 @@ class Planner:
             keywords["resources"].append(store)
             self.opened.callback(store.close)
         self.store = keywords["store"]
+        self.has_store = self.store is not None or bool(self.faults.unchecked or self.faults.found)
 
     def _warn_of_top_only(self, folder: Folder, config: Entry) -> None:
         if store := config.value.get("store"):

@@ -11,6 +11,7 @@ from typing import Any
 from ..core.spelling import suggest
 from ..store.tools import forget, remember
 from ..tools import Tool, as_tool, is_tool
+from ..tools.hosted import CodeExecution, WebSearch
 from .code import Code
 from .folder import Folder, stem
 from .forms import Entry
@@ -49,7 +50,12 @@ class Toolbox:
         A parent's `needs_approval` holds here too, or a handoff would be a way around it.
         """
         known = {**self.known, **self.given}
-        listed = _names(config.items("tools")) if "tools" in config.value else dict.fromkeys(self.own, "")
+        listed = dict.fromkeys(self.own, "") if "tools" not in config.value else {}
+        for entry in config.items("tools"):
+            if isinstance(entry.value, dict):
+                known["web_search"] = self._web_search(entry, known["web_search"])
+                entry = entry._replace(value="web_search")
+            listed.update(_names([entry]))
         chosen = {name: as_tool(known[name]) for name in listed if name in known}
         for tool in brought:
             if chosen.setdefault(tool.name, tool) is not tool:
@@ -59,6 +65,9 @@ class Toolbox:
             if name not in chosen:
                 self._missing(name, where, f"no tool {name!r:.80}", known)
         for name, where in _names(config.items("needs_approval")).items():
+            if name in chosen and chosen[name].hosted is not None:
+                self.faults.add(where, f"{name} runs at the model's vendor, so it cannot wait for approval")
+                continue
             self.need_approval.add(name)
             if name not in listed and name not in chosen:
                 mcp = " (an MCP tool goes in its server's own needs_approval)" * ("mcp" in config.value)
@@ -66,6 +75,12 @@ class Toolbox:
         return [
             t.replace(needs_approval=True) if t.name in self.need_approval else t for t in chosen.values()
         ]
+
+    def _web_search(self, entry: Entry, plain: Any) -> Any:
+        """The hosted search with this entry's options, or `plain` if they are at fault."""
+        with self.faults.at(entry.where):
+            return WebSearch(**entry.plain().get("web_search", {}))
+        return plain
 
     def warn_if_unused(self) -> None:
         if self.modules and not (self.own or self.referred_to or self.faults.found):
@@ -103,11 +118,17 @@ class Toolbox:
 
 def _built_in() -> dict[str, Any]:
     from ..tools.builtin import add, ask_user, current_time, http_get
-    from ..tools.hosted import CodeExecution, WebSearch
 
-    tools = [current_time, add, http_get, ask_user, remember, forget]
-    named = dict(zip(["current_time", "add", "http_get", "ask_user", "remember", "forget"], tools))
-    return {**named, "web_search": WebSearch(), "code_execution": CodeExecution()}
+    return {
+        "current_time": current_time,
+        "add": add,
+        "http_get": http_get,
+        "ask_user": ask_user,
+        "remember": remember,
+        "forget": forget,
+        "web_search": WebSearch(),
+        "code_execution": CodeExecution(),
+    }
 
 
 def _is_imported(candidate: Any, module: str) -> bool:

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from tests.loader.support import write
-from tests.server import chat, error
+from tests.server import chat, error, sse
 
 REFUND = chat(calls=[("refund", {"order_id": "A200"})])
 ESCAPES = "\x1b]0;title\x07\x1b[2J\x9b1m\r\u202e"
@@ -27,6 +27,25 @@ def test_the_answer_is_on_stdout_and_activity_and_cost_on_stderr(ezai, shop, mod
         "20 tokens in, 10 out, cost $0.000150",
     ]
     assert model.requests[0].json["messages"][-1]["content"] == "Where is A100?"
+
+
+def test_a_hosted_search_is_activity_and_its_sources_follow_the_answer(ezai, shop, model):
+    cited = {"type": "url_citation", "url": "https://example.com/a", "title": f"A\npage{ESCAPES}"}
+    text = {"type": "output_text", "text": "Yes.", "annotations": [cited, cited]}
+    search = {"type": "web_search_call", "id": "w", "status": "completed", "action": {"query": "it"}}
+    reply = {"status": "completed", "output": [search, {"type": "message", "content": [text]}]}
+    model.then = sse(
+        {"type": "response.output_item.done", "item": search},
+        {"type": "response.output_text.delta", "delta": "Yes."},
+        {"type": "response.completed", "response": reply},
+    )
+    provider = "provider: {name: openai, api: responses}"
+    write(shop, {"agent.yaml": f"model: gpt-4.1\n{provider}\ntools: [web_search]\nstore: agent.db"})
+    done = ezai("run", "shop", "Is it?")
+    assert done.out.startswith("Yes.\n\nSources:\n  https://example.com/a  A page")
+    assert (done.out.count("\n"), "\x1b" in done.out) == (4, False)
+    assert '-> web_search {"query": "it"} (at the vendor)' in done.err
+    assert "Sources:\n  https://example.com/a" in ezai("runs", "shop", "last").out
 
 
 def test_a_delegates_words_stay_out_of_the_answer(ezai, shop, model):

@@ -115,7 +115,7 @@ def test_a_mistake_in_agent_yaml_is_one_line(tmp_path, text, expected):
         ("schedules/a.yaml", "input: Go.\ncron: @daily", "schedules/a.yaml:2: put a cron that starts"),
         ("schedules/a.yaml", "", "schedules/a.yaml:1: 'cron' and 'input' must be given"),
         ("schedules/a.yaml", "input: Go.\ncron: 0 9 * * *\ntimezone: Mars", "schedules/a.yaml:3: "),
-        ("channels/slack.yaml", "", "channels/slack.yaml: only http.yaml is read"),
+        ("channels/teams.yaml", "", "channels/teams.yaml: only http.yaml and slack.yaml are read"),
         ("channels/http.yaml", "prot: 80", "channels/http.yaml:1: unknown key 'prot'; did you mean 'port'?"),
     ],
     ids=lambda value: repr(value)[:30],
