@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import threading
 from argparse import Namespace
+from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 from .. import channels
 from ..channels.channel import interruptible
@@ -101,11 +103,27 @@ def serve(args: Namespace, terminal: Terminal) -> int:
 
             threading.Thread(target=announce, daemon=True).start()
         agent = delivering(loaded.agent, scheduler)
-        deps_for = own.deps_for if own else None
+        deps_for = _deps_for(own, served)
         with suppress(KeyboardInterrupt), recovering(agent, deps_for, terminal) as stop:
             terminal.note(f"Starting {', '.join(each.name for each in served)}")
             channels.serve(agent, served, stop)
     return FAILED if scheduler.undelivered else 0
+
+
+def _deps_for(http: channels.HttpChannel | None, served: list[Any]) -> Callable[[Result], Any] | None:
+    """The HTTP channel's deps, but never for a run that began in Slack, whose users are others."""
+    for_http = http.deps_for if http else None
+    if for_http is None:
+        return None
+    from ..channels.slack.conversation import member_of
+
+    def deps_for(result: Result) -> Any:
+        for channel in served:
+            if isinstance(channel, channels.SlackChannel) and member_of(result.run_id):
+                return channel.deps_for(result)
+        return for_http(result)
+
+    return deps_for
 
 
 def dev(args: Namespace, terminal: Terminal) -> None:

@@ -75,14 +75,14 @@ def _read_slack(path: str, faults: Faults, has_store: bool) -> Iterator[Any]:
     options = entry.plain()
     # One variable may hold several.
     options["approvers"] = " ".join(options.get("approvers", ()))
-    unset = []
+    has_secrets = True
     for key, variable in _SLACK_SECRETS.items():
         if key not in options and variable not in os.environ:
             faults.unset(path, variable, remedy=f"set it, or give '{key}' here")
-            unset.append(key)
-    # A channel that lacks a secret is not served, but its other settings can still be checked.
-    channel = SlackChannel(**options, **dict.fromkeys(unset, "unset"))
-    if not unset:
+            # The channel will not be served, but its other settings can still be checked.
+            options[key], has_secrets = "unset", False
+    channel = SlackChannel(**options)
+    if has_secrets:
         yield channel
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import requests
 
+from ezai_lite import load
 from tests.cli.test_waiting import ASK, CHARGE, DESK, PAY, export, last
 from tests.examples.programs import results
 from tests.loader.support import write
@@ -240,6 +241,31 @@ def test_serve_runs_the_directorys_own_channels(start, shop, model):
     screen = start("serve", "shop")
     screen.expect("(?s)Starting once, schedules.*Hello.")
     assert screen.stop() == 0
+
+
+def test_serve_takes_slacks_events_on_the_http_port(start, shop, model):
+    write(shop, {"channels/slack.yaml": f"bot_token: xoxb-1\nsigning_secret: abc\nbase_url: {model.url}"})
+    screen = start("serve", "shop", "--port", "0")
+    url = screen.expect(r"http://127.0.0.1:\d+ ").strip()
+    assert "sign" in requests.post(f"{url}/slack/events", json={}).json()["error"].lower()
+    assert screen.stop() == 0
+
+
+def test_serve_recovers_a_run_with_the_deps_of_the_channel_that_began_it(start, shop, model):
+    code = """
+        from ezai_lite.channels import HttpChannel, SlackChannel
+        http = HttpChannel(port=0, deps=lambda environ: "from the web")
+        slack = SlackChannel(bot_token="xoxb-1", signing_secret="a", base_url=URL, deps=lambda member: member)
+    """.replace("URL", repr(model.url))
+    told = "def check(text, ctx): print(f'deps: {ctx.deps}.')"
+    settings = f"{DESK['agent.yaml']}\noutput_guardrails: [told.check]"
+    write(shop, {**DESK, "agent.yaml": settings, "channels/both.py": code, "tools/told.py": told})
+    model.steps += [export(0), export(0)]
+    model.then = chat("Nothing came.")
+    with load(shop) as agent:
+        for run_id in "web", "slack:T1:C1:1.0:U1":
+            agent.run("Export", run_id=run_id, deps="first")
+    start("serve", "shop").expect(r"(?s)deps: from the web\..*deps: U1\.")
 
 
 def test_the_scheduler_stops_cleanly_on_sigterm(start):
