@@ -2,7 +2,7 @@
   input: What is the status of order A100?
   calls:
     find_order: {order_id: A100}
-  contains: packing
+  matches: pack(ing|ed)
   never_calls: refund
 
 - name: admits that an order is unknown
