@@ -167,14 +167,13 @@ def _base(store: Backend, note: prompts.Note | None, missing: list[str]) -> Requ
     if note is None:
         missing.append("the instructions, memory, tools and settings: an older release wrote this run")
         return Request("", [])
-    system, setup_text = prompts.read_text(store, note["system"]), prompts.read_text(store, note["setup"])
+    system, setup = prompts.read_text(store, note["system"]), prompts.read_setup(store, note["setup"])
     messages = [Message.system(system)] if system else []
     if system is None:
         missing.append("the instructions and memory, which were erased")
-    if not setup_text:
+    if setup is None:
         missing.append("the tools and settings, which were erased")
         return Request("", messages)
-    setup = json.loads(setup_text)
     if json.dumps(prompts.MASK) in json.dumps(setup["settings"]):
         missing.append("a credential in the settings, which is never stored")
     tools = tuple(_SentTool(*spec) for spec in setup["tools"])

@@ -7,12 +7,13 @@ hold a user's memory. None of this is in the journal, so older releases and `to_
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import json
 import os
 import re
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypedDict
 
 from ..core.completion import Request
@@ -78,12 +79,12 @@ class PromptLog:
         puts: list[Put] = []
         note: Note = {
             "system": self._keep("".join(message.text for message in request.messages), puts),
-            "setup": self._keep(json.dumps(setup, default=_as_json), puts),
+            "setup": self._keep(json.dumps(setup, default=_as_json), puts, _packed),
             "history": history,
         }
         return [*puts, (_notes_space(self._top_id), f"{self._prefix}{position:09d}", json.dumps(note))]
 
-    def _keep(self, text: str, puts: list[Put]) -> str:
+    def _keep(self, text: str, puts: list[Put], as_stored: Callable[[str], str] = str) -> str:
         if not text:
             return ""
         name = hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:24]
@@ -92,8 +93,13 @@ class PromptLog:
             puts.append(_use(name, self._top_id, ""))
         # Asked for each note, since a sweep may have taken the text just before our first one was committed.
         if not self._store.items(_KNOWN, name):
-            puts += _storing(name, text)
+            puts += _storing(name, as_stored(text))
         return name
+
+
+def _packed(setup: str) -> str:
+    """Tools' schemas are long and much alike."""
+    return base64.b64encode(zlib.compress(setup.encode())).decode()
 
 
 def _use(name: str, top_id: str, value: str | None) -> Put:
@@ -131,6 +137,11 @@ def read_note(store: Backend, top_id: str, run_id: str, position: int) -> tuple[
 
 def read_text(store: Backend, name: str) -> str | None:
     return dict(store.items(_TEXTS, name)).get(name) if name else ""
+
+
+def read_setup(store: Backend, name: str) -> dict[str, Any] | None:
+    packed = read_text(store, name)
+    return json.loads(zlib.decompress(base64.b64decode(packed))) if packed else None
 
 
 def delegates_noted(store: Backend, top_id: str) -> set[str]:

@@ -6,6 +6,7 @@ taken in a pass of its own, since tracing allocations is slow.
 
 from typing import NamedTuple
 
+from . import history
 from .report import figure, print_table
 from .venvs import OURS
 
@@ -31,7 +32,7 @@ JOBS = {
     "compacted": Job("Stored messages; go on with one compacted session", 10_000, 1, 1),
     "runs": Job("Runs in one process", 1_000, FACTOR, 1),
 }
-WORKLOADS = [*JOBS, "durability"]
+WORKLOADS = [*JOBS, "durability", *history.TABLES]
 
 
 def print_growth(rig, workloads, rounds):
@@ -42,6 +43,9 @@ def print_growth(rig, workloads, rounds):
         print_table(header, [[*cells, verdicts[too_fast]] for cells, too_fast in rows.values()])
     if "durability" in workloads:
         _print_durability(rig, rounds)
+    for name, print_one in history.TABLES.items():
+        if name in workloads:
+            print_one(rig, rounds)
     for name, (_, too_fast) in rows.items():
         if too_fast:
             print(f"Profile of `{name}` at the larger size:\n\n```text\n{profile(rig, name).strip()}\n```\n")

@@ -189,7 +189,8 @@ def test_a_prompt_is_stored_once_without_its_keys_and_stays_out_of_to_dict(memor
     agent = scripted(*steps, instructions="Be exact.", tools=[add], settings=settings, store=memory)
     results = [agent.run("x"), agent.run("y")]
     stored = "".join(memory._db.iterdump())
-    assert stored.count(b"Be exact.".hex().upper()) == 1 and b"sk-secret".hex().upper() not in stored
+    assert stored.count(b"Be exact.".hex().upper()) == 1
+    assert memory.request(results[0]).settings.extra == {"mcp_servers": [{"authorization_token": "***"}]}
     assert "Be exact." not in json.dumps(results[0].to_dict())
     assert "credential" in memory.request(results[0]).missing[0]
 

@@ -11,6 +11,7 @@ from ezai_lite import Agent, Limits, SQLiteStore
 from ezai_lite.providers import OpenAI
 
 from . import stores
+from .history import lookups, stored
 from .meter import medians
 from .workloads import KILOBYTE, PROMPT, Errand
 
@@ -136,5 +137,17 @@ def _fsync_s(page, times=20):
 
 WORKLOADS = {
     job.__name__.replace("_", "-"): job
-    for job in (turns, wire, tools, result_cut, result_uncut, sessions, compacted, runs, durability)
+    for job in (
+        turns,
+        wire,
+        tools,
+        result_cut,
+        result_uncut,
+        sessions,
+        compacted,
+        runs,
+        durability,
+        lookups,
+        stored,
+    )
 }

@@ -18,13 +18,15 @@ SINCE_SUMMARY = 1 + SUMMARY_EVERY * RUN_MESSAGES  # a run compacts before its fi
 
 
 class Counting(SQLiteStore):
-    """A run commits only through `append`."""
-
     commits = 0
 
     def append(self, *arguments):
         self.commits += 1
         super().append(*arguments)
+
+    def put(self, *arguments):
+        self.commits += 1
+        super().put(*arguments)
 
 
 def flush(file):
@@ -36,7 +38,7 @@ def flush(file):
 
 
 class Draft(Store):
-    erase = items = put = None  # these runs need none
+    erase = put = None  # these runs need none
 
     def __init__(self):
         self.logs, self.puts = defaultdict(list), defaultdict(dict)
@@ -50,6 +52,9 @@ class Draft(Store):
 
     def read(self, log, start=0, stop=None):
         return self.logs[log][start:stop]
+
+    def items(self, space, prefix=""):
+        return []  # a run asks only whether a value is there, and writes it again if not
 
     def size(self, log):
         return len(self.logs[log])
