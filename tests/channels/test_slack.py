@@ -148,6 +148,7 @@ def test_only_an_approver_decides_and_messages_wait_for_that(slack, store):
 
 
 @pytest.mark.parametrize("approvers", [[], [LEE]])
+@pytest.mark.slow
 def test_a_decision_from_elsewhere_reaches_the_thread(slack, store, approvers):
     agent = refunder([], store=store)
     with installed(agent, slack, approvers=approvers):
@@ -161,6 +162,7 @@ def test_a_decision_from_elsewhere_reaches_the_thread(slack, store, approvers):
 
 
 @pytest.mark.parametrize(("label", "tries"), [("Run it again", 2), ("It ran", 1), ("Leave it", 1)])
+@pytest.mark.slow
 def test_a_call_in_doubt_waits_for_an_approver(slack, store, label, tries):
     members = []
 
@@ -178,6 +180,7 @@ def test_a_call_in_doubt_waits_for_an_approver(slack, store, label, tries):
     assert (members, slack.texts()[1:]) == ([ADA] * tries, ["finished"])
 
 
+@pytest.mark.slow
 def test_a_reply_answers_a_question_but_an_earlier_message_does_not(slack, store):
     stall = Stall()
 
@@ -197,6 +200,7 @@ def test_a_reply_answers_a_question_but_an_earlier_message_does_not(slack, store
 
 
 @pytest.mark.parametrize("chats_on", [False, True])
+@pytest.mark.slow
 def test_the_result_of_a_wait_reaches_the_thread(slack, store, chats_on):
     callbacks = []
     agent = exporter(callbacks, store=store)
@@ -212,6 +216,7 @@ def test_the_result_of_a_wait_reaches_the_thread(slack, store, chats_on):
         assert "812 rows" in slack.texts(2 + chats_on)[-1]
 
 
+@pytest.mark.slow
 def test_a_rate_limit_an_outage_and_a_lost_reply_each_end_in_one_message(slack, store, caplog):
     caplog.set_level(logging.DEBUG, "ezai_lite")
     agent = scripted(["once"], store=store)
@@ -228,6 +233,7 @@ def test_a_rate_limit_an_outage_and_a_lost_reply_each_end_in_one_message(slack, 
     assert "invite the app" in caplog.text and TOKEN not in caplog.text and SECRET not in caplog.text
 
 
+@pytest.mark.slow
 def test_a_message_that_slack_will_never_take_does_not_hold_up_the_thread(slack, store, caplog):
     slack.troubles.append({"ok": False, "error": "msg_too_long"})
     with installed(scripted(["one", "two"], store=store), slack):
@@ -236,6 +242,7 @@ def test_a_message_that_slack_will_never_take_does_not_hold_up_the_thread(slack,
     assert "is lost" in caplog.text
 
 
+@pytest.mark.slow
 def test_an_event_is_acknowledged_only_once_stored_and_any_process_answers_it(slack, store, monkeypatch):
     agent, event = scripted(store=store), slack.event("hi")
 
@@ -262,6 +269,7 @@ def test_an_event_is_acknowledged_only_once_stored_and_any_process_answers_it(sl
         (lambda _: call("missing"), {"limits": Limits(max_turns=1)}, "I reached a limit"),
     ],
 )
+@pytest.mark.slow
 def test_a_failure_is_told_once_without_its_details(slack, store, steps, options, said):
     agent = scripted(steps, store=store, **options)
     with installed(agent, slack):
@@ -271,6 +279,7 @@ def test_a_failure_is_told_once_without_its_details(slack, store, steps, options
     assert told.startswith(said) and "secret" not in told
 
 
+@pytest.mark.slow
 def test_a_run_that_gets_no_further_is_given_up(slack, store):
     stall = Stall()
     slow = tool(stall.wait, idempotent=True)
@@ -281,6 +290,7 @@ def test_a_run_that_gets_no_further_is_given_up(slack, store):
     stall.release.set()
 
 
+@pytest.mark.slow
 def test_a_call_that_was_cut_off_is_not_run_again_unasked(slack, store):
     stall = Stall()
     with installed(stall.agent(store=store, limits=Limits(timeout_s=0.1)), slack):

@@ -130,6 +130,7 @@ def test_a_steer_passes_the_guardrails_and_reaches_the_next_turn(store, stall):
         assert client.post("/runs/r/steer", json={"input": "Too late"}).status_code == 409
 
 
+@pytest.mark.slow
 def test_a_busy_session_rejects_or_queues_a_message_as_asked(store, stall):
     with served(stall.agent(store=store)) as client:
         client.chat(session_id="s", background=True)
@@ -144,6 +145,7 @@ def test_a_busy_session_rejects_or_queues_a_message_as_asked(store, stall):
 
 
 @pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.slow
 def test_a_background_run_outlives_its_connection_and_keeps_its_place(store, stall, stream):
     with served(stall.agent(store=store), max_runs=1) as client:
         with begin(client.url, {"input": "hi", "run_id": "r", "background": True, "stream": stream}):
@@ -172,6 +174,7 @@ def test_a_background_run_needs_a_store_and_its_failure_is_logged(store, caplog)
 
 
 @pytest.mark.parametrize("path", ["/chat", "/v1/chat/completions"])
+@pytest.mark.slow
 def test_a_stream_has_heartbeats_while_a_tool_works(stall, path):
     body = {"input": "hi"} if path == "/chat" else {"messages": [{"role": "user", "content": "hi"}]}
     with served(stall.agent(), heartbeat_s=0.02) as client:
@@ -182,6 +185,7 @@ def test_a_stream_has_heartbeats_while_a_tool_works(stall, path):
         assert b"finished" in b"".join(lines)
 
 
+@pytest.mark.slow
 def test_a_run_keeps_its_time_limit_when_its_client_stops_reading(store, stall):
     test = pytest.importorskip("werkzeug.test")
     app = wsgi_app(stall.agent(store=store, limits=Limits(timeout_s=0.2)))
@@ -191,6 +195,7 @@ def test_a_run_keeps_its_time_limit_when_its_client_stops_reading(store, stall):
 
 
 @pytest.mark.parametrize("how", [{}, {"stream": True}, {"background": True}], ids=str)
+@pytest.mark.slow
 def test_a_shutdown_leaves_its_unfinished_runs_for_recover(store, monkeypatch, how):
     stall = Stall()
     agent = scripted(after_tool(call("wait")), tools=[tool(stall.wait, idempotent=True)], store=store)
@@ -325,6 +330,7 @@ def test_runs_are_listed_in_pages_of_one_users_own(store):
 
 
 @pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.slow
 def test_an_openai_client_is_told_of_a_question_or_a_wait_in_words(store, stream):
     asker = scripted(tells_result(call("ask_user", question="Which month?")), tools=[ask_user])
     body = {"messages": [{"role": "user", "content": "hi"}], "stream": stream}
