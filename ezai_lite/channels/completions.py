@@ -83,11 +83,12 @@ class Completions(Replies):
             "model": agent.name,
         }
         self._live = agent.output is None  # a typed answer may be corrected, so only the last one is sent
-        self._spoke = False
+        self._sent: list[str] = []
         self._gap = ""
 
     def whole(self, result: Result) -> Json:
-        message = {"role": "assistant", "content": self._text(result), "refusal": None}
+        text = self._text(result)
+        message = {"role": "assistant", "content": text, "refusal": None, **_annotations(result, text)}
         choice = {"index": 0, "message": message, "finish_reason": _finish(result), "logprobs": None}
         usage = _usage(result)
         return {
@@ -112,9 +113,8 @@ class Completions(Replies):
         if event.kind == "run_start":
             yield self._chunk({"role": "assistant", "content": ""})
         elif event.kind == "text_delta" and self._live:
-            yield self._chunk({"content": self._gap + event.text})
-            self._spoke, self._gap = True, ""
-        elif event.kind == "llm_done" and event.tool_calls and self._spoke:
+            yield self._say(event.text)
+        elif event.kind == "llm_done" and event.tool_calls and self._sent:
             self._gap = "\n\n"
 
     def end(self, result: Result, failure: Failure | None) -> Iterator[bytes]:
@@ -122,11 +122,18 @@ class Completions(Replies):
             yield frame(self.failed(failure, result))
             return
         if result.status != "done" or not self._live:
-            yield self._chunk({"content": self._gap + self._text(result)})
+            yield self._say(self._text(result))
+        if annotations := _annotations(result, "".join(self._sent)):
+            yield self._chunk(annotations)
         yield self._chunk({}, _finish(result), **_run(result))
         if self._with_usage:
             yield self._chunk({}, choices=[], usage=_usage(result))
         yield b"data: [DONE]\n\n"
+
+    def _say(self, text: str) -> bytes:
+        self._sent.append(self._gap + text)
+        self._gap = ""
+        return self._chunk({"content": self._sent[-1]})
 
     def _chunk(self, delta: Json, finish: str | None = None, **fields: object) -> bytes:
         choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
@@ -145,6 +152,19 @@ class Completions(Replies):
             return f"[This run waits for the result of {names}; GET /runs/{result.run_id} shows how it ends.]"
         way = f"POST /runs/{result.run_id}/resume goes on with it" if self.durable else "it cannot be resumed"
         return f"[This run {state}; {way}.]"
+
+
+def _annotations(result: Result, text: str) -> Json:
+    """Citations as OpenAI gives them. One that quotes its page, and not the reply, stands at the end."""
+    found = []
+    for url, title, cited in result.citations:
+        start = end = len(text)
+        if cited and cited in text:
+            start = text.index(cited)
+            end = start + len(cited)
+        place = {"url": url, "title": title, "start_index": start, "end_index": end}
+        found.append({"type": "url_citation", "url_citation": place})
+    return {"annotations": found} if found else {}
 
 
 def _finish(result: Result) -> str:

@@ -286,4 +286,7 @@ def _describe(agent: Agent) -> Json:
 def _outcome(text: str, result: Result | None, *, failed: bool = False) -> Json:
     run = {key: getattr(result, key) for key in ("run_id", "status", "cost")} if result else {}
     content = [{"type": "text", "text": text}]
+    if result and result.status == "done" and result.citations:
+        sources = {citation.url: None for citation in result.citations}
+        content.append({"type": "text", "text": "Sources:\n" + "\n".join(sources)})
     return {"content": content, "isError": failed, "_meta": {f"ezai/{key}": run[key] for key in run}}

@@ -1,7 +1,7 @@
 """Runs, events and errors as a client sees them.
 
 Without `details`, the only words of a model or a tool that leave are those that output guardrails cover,
-tools' names, and the arguments and notes of calls that wait. Instructions never leave.
+tools' names, citations, and the arguments and notes of calls that wait. Instructions never leave.
 """
 
 from __future__ import annotations
@@ -35,6 +35,7 @@ _EVENT_FIELDS = {
     "text_delta": ("text", ""),
     "tool_start": ("name call_id", "args"),
     "tool_done": ("name call_id duration_s", "output error"),
+    "hosted_tool": ("name", "args output error"),
     "handoff": ("target", "mode"),
     "reasoning_delta": ("", "text"),
     "llm_start": ("", "turn"),
@@ -141,6 +142,7 @@ def summary(result: Result) -> Json:
         "usage": {**result.usage._asdict(), "total": result.usage.total},
         "cost": result.cost,
         "unconfirmed_cost": result.unconfirmed_cost,
+        "citations": [citation._asdict() for citation in result.citations],
         "decisions": [decision._asdict() for decision in result.decisions],
         "pending": [{name: getattr(item, name) for name in _PENDING_FIELDS} for item in result.pending],
     }

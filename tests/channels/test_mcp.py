@@ -17,7 +17,7 @@ META = {"io.modelcontextprotocol/protocolVersion": MODERN, "io.modelcontextproto
 # The model calls the tool that the input names, and otherwise repeats what the user has said so far.
 PROGRAM = """
 import os, subprocess, sys, time
-from ezai_lite import Agent, ProviderError, RunContext, SQLiteStore, Wait, tool
+from ezai_lite import Agent, Citation, Message, ProviderError, RunContext, SQLiteStore, Wait, tool
 from ezai_lite.channels import mcp
 from ezai_lite.testing import ScriptedProvider, call
 from ezai_lite.tools.builtin import ask_user
@@ -45,6 +45,8 @@ def model(request):
         return last.text
     if last.text in ("noisy", "wait", "refund", "export"):
         return call(last.text)
+    if last.text == "cite":
+        return Message("assistant", "It rains.", citations=[Citation("https://a.test/")])
     if last.text == "ask":
         return call("ask_user", question="Which month?")
     if last.text == "outage":
@@ -180,6 +182,15 @@ def test_a_session_continues_and_a_paused_run_names_itself(stored):
     (paused,) = store.runs(status="paused")
     assert f"run {paused.run_id} is paused" in said and "refund (approval)" in said
     assert paused.user_id == "ada"
+
+
+@pytest.mark.slow
+def test_cited_pages_follow_the_answer(stored):
+    wire, _ = stored
+    assert [part["text"] for part in wire.run("cite")["content"]] == [
+        "It rains.",
+        "Sources:\nhttps://a.test/",
+    ]
 
 
 @pytest.mark.slow

@@ -33,6 +33,7 @@ from ezai_lite.testing import call
 from ezai_lite.tools.builtin import ask_user
 from tests.channels.served import Client, Stall, after_tool, is_listening, refunder, scripted, served
 from tests.channels.slack_stand_in import ADA, BOT, KIM, LEE, SECRET, TOKEN, Slack
+from tests.channels.test_citations import ANSWER
 from tests.channels.test_waiting import exporter, tells_result
 from tests.server import CUT, HANG, Reply
 from tests.support import ROOT, free_port, wait_until
@@ -299,6 +300,12 @@ def test_a_call_that_was_cut_off_is_not_run_again_unasked(slack, store):
         slack.click(slack.buttons()["It ran"], LEE)
         assert slack.texts(2)[1] == "finished"
     stall.release.set()
+
+
+def test_cited_pages_are_listed_under_the_answer(slack, store):
+    with installed(scripted([ANSWER], store=store), slack):
+        slack.write("hi")
+        assert slack.texts(1) == ["Well. It rains.\n\nSources:\n<https://a.test/>\n<https://b.test/>"]
 
 
 def test_a_model_can_neither_notify_nor_disguise_a_link_however_much_it_writes(slack, store):

@@ -144,7 +144,10 @@ class Posts:
 
 
 def _answer(result: Result) -> str:
-    return result.text.strip() or "I am done, and have nothing to add."
+    text = result.text.strip() or "I am done, and have nothing to add."
+    if sources := {citation.url: None for citation in result.citations if citation.url not in text}:
+        text += "\n\nSources:\n" + "\n".join(sources)
+    return text
 
 
 def _markup(text: str) -> Json:
