@@ -159,6 +159,7 @@ def _add_agent(
 ) -> Path:
     """The copy keeps the directory's name, which is the agent's unless agent.yaml gives another."""
     barred = [str(output), str(output / ZIP), str(output / TEMPLATE), *map(os.path.expanduser, args.env_file)]
+    barred += needs.unused
     if needs.store and "://" not in needs.store:
         store = os.path.join(root, os.path.expanduser(needs.store))
         barred += [store + ending for ending in ("", "-wal", "-shm", "-journal", "-claims")]

@@ -11,7 +11,7 @@ from typing import Any
 from ..channels.policy import is_loopback
 from ..loader import keys
 from ..loader.faults import Faults
-from ..loader.folder import YAML, Folder
+from ..loader.folder import YAML, Folder, stem
 from ..loader.forms import Entry, expand, read_form
 from ..loader.servers import Servers
 from ..mcp import Stdio
@@ -23,8 +23,8 @@ _WRITABLE = "/tmp"  # on Lambda, and nothing else is
 class Needs:
     """Reading raises one ConfigError for all that cannot work on Lambda.
 
-    `variables` says of each one that the files name whether it must be set. `named` are the real paths that
-    they name, and `store` is what agent.yaml gives for that key.
+    `variables` says of each one that the files name whether it must be set. `named` are the paths that they
+    name, `unused` the files that must stay behind, and `store` is what agent.yaml gives for that key.
     """
 
     def __init__(self, root: str) -> None:
@@ -33,6 +33,7 @@ class Needs:
         self._remote_skills: list[tuple[str, dict[str, Any]]] = []
         self._seen: set[str] = set()
         self.named: set[str] = set()
+        self.unused: list[str] = []
         self.store = ""
         self.has_token = self.listens_to_others = False
         top = Folder(root, self._faults)
@@ -128,6 +129,10 @@ class Needs:
 
     def _read_services(self, top: Folder) -> None:
         for path in top.folder("channels").files(YAML):
+            if stem(path).lower() != "http":
+                self.unused.append(path)
+                self._faults.warn(path, "only the HTTP channel is served on Lambda, so this is left out")
+                continue
             host = read_form(path, keys.HTTP, self._faults).plain().get("host", "localhost")
             self.listens_to_others = not is_loopback(host.strip("[]"))
             with _no_variables():

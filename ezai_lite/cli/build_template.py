@@ -97,8 +97,9 @@ class _Template:
         events = {"Recover": _timer("rate(1 minute)", {"recover": True})}
         for schedule in function.schedules:
             tick = {"schedule": schedule.name, "time": "<aws.scheduler.scheduled-time>"}
+            zone = str(Cron(schedule.cron, schedule.timezone).timezone)
             for expression in cron_expressions(schedule):
-                timer = _timer(expression, tick, ScheduleExpressionTimezone=str(schedule.timezone or "UTC"))
+                timer = _timer(expression, tick, ScheduleExpressionTimezone=zone)
                 unique = hashlib.sha256(ascii((schedule.name, expression)).encode()).hexdigest()[:6]
                 events[f"{_logical(schedule.name)[:30]}{unique}"] = timer
         self._resources["Function"] = {

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import os
 import shutil
 import sqlite3
 import subprocess
@@ -67,6 +68,7 @@ def test_secrets_history_and_databases_stay_out_under_any_name(build, tmp_path):
     files = dict.fromkeys([*hidden, "old.db", "venv/pyvenv.cfg", ".ezai/history"], "KEY=hunter2")
     files["agent.yaml"] = "model: openai:gpt-4o\nstore: runs\nskills: [.claude/skills]"
     files[".claude/skills/a.md"] = "---\nname: a\ndescription: A.\n---\nDo."
+    files["channels/slack.yaml"] = "bot_token: hunter2"
     (tmp_path / "shop").mkdir()
     (tmp_path / "shop/notes.txt").symlink_to(".env")
     (tmp_path / "shop/loop").symlink_to(".")
@@ -75,10 +77,51 @@ def test_secrets_history_and_databases_stay_out_under_any_name(build, tmp_path):
             database.execute("CREATE TABLE t (x)")
     done = build(files, "--env-file", "shop/keys.txt", "--include", "catalog")
     assert done.own == {"agent.yaml", "instructions.md", ".claude/skills/a.md", "catalog"}, done.err
-    assert "--include other" in done.err
+    assert "--include other" in done.err and "slack.yaml: only the HTTP channel" in done.err
     assert not any(b"hunter2" in data for data in [*done.files.values(), done.text.encode()])
     assert {"requests/LICENSE", "yaml/__init__.py", "ezai_lite/agent.py", "handler.py"} <= done.files.keys()
     assert not [name for name in done.files if name.endswith((".so", ".pyd"))]
+
+
+@slow
+def test_the_template_asks_for_every_variable_holds_no_value_and_passes_cfn_lint(
+    build, monkeypatch, tmp_path
+):
+    monkeypatch.setenv("HOOK", "https://hooks.test/hunter2")
+    done = build(
+        {
+            "agent.yaml": """
+                model: [bedrock:us.amazon.nova-pro-v1:0, anthropic:claude-sonnet-4-5]
+                store: dynamodb://runs
+                mcp: [{name: crm, url: "https://crm.test", headers: {Key: "${CRM_KEY}"}}]
+            """,
+            "subagents/writer/agent.yaml": "description: Writes.\nmodel: bedrock:amazon.nova-lite-v1:0",
+            "schedules/a.yaml": "{cron: 0 9 1 * mon, timezone: Europe/Paris, input: Go., deliver: $HOOK}",
+            "channels/http.yaml": "host: 0.0.0.0",
+            ".env": "TABLE=hunter2\nAWS_REGION=us-east-1\nAWS_SECRET_ACCESS_KEY=hunter2",
+        },
+        "--variable=STRIPE_KEY",
+    )
+    assert "hunter2" not in done.text
+    required = dict.fromkeys(["ANTHROPIC_API_KEY", "CRM_KEY", "EZAI_TOKEN", "HOOK", "STRIPE_KEY"], True)
+    assert variables(done) == {**required, "TABLE": False}
+    assert done.template["Parameters"]["ExistingTable"]["Default"] == "runs"
+    assert [arn["Fn::Sub"].split(":bedrock:")[1] for arn in statements(done)["bedrock"]["Resource"]] == [
+        "${AWS::Region}:${AWS::AccountId}:inference-profile/us.amazon.nova-pro-v1:0",
+        "*::foundation-model/amazon.nova-pro-v1:0",
+        "${AWS::Region}::foundation-model/amazon.nova-lite-v1:0",
+    ]
+    timers = [each["Properties"] for each in done.function["Events"].values()]
+    assert [(each["ScheduleExpression"], each.get("ScheduleExpressionTimezone")) for each in timers] == [
+        ("rate(1 minute)", None),
+        ("cron(0 9 1 * ? *)", "Europe/Paris"),
+        ("cron(0 9 ? * MON *)", "Europe/Paris"),
+    ]
+    assert json.loads(timers[0]["Input"]) == {"recover": True}
+    pytest.importorskip("cfnlint")
+    lint = [shutil.which("cfn-lint", path=os.path.dirname(sys.executable)), "-r", "us-east-1", "-t"]
+    linted = subprocess.run([*lint, tmp_path / "out/template.yaml"], capture_output=True, text=True)
+    assert (linted.returncode, linted.stdout) == (0, "")
 
 
 @slow
