@@ -25,6 +25,7 @@ def parse_arguments():
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the headline figures")
     mode.add_argument("--growth", action="store_true", help="jobs at ten times their size, and durability")
+    mode.add_argument("--lambda", action="store_true", dest="on_lambda", help="a built zip beside bare boto3")
     mode.add_argument("--profile", help="show where ezai_lite spends its time", **named)
     args = parser.parse_args()
     known = growth.WORKLOADS if args.growth else compare.WORKLOADS
@@ -43,6 +44,11 @@ def parse_arguments():
 
 def main():
     args = parse_arguments()
+    if args.on_lambda:
+        from .cold_lambda import print_cold_start  # it needs moto, boto3 and awslambdaric
+
+        print_cold_start(args.rounds)
+        return
     with open_rig() as rig:
         if args.profile:
             print(growth.profile(rig, args.profile))

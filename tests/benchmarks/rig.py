@@ -59,9 +59,9 @@ class Rig:
     def figures(self, driver, workload, size=None, *, mode="time"):
         """What the worker measured, and `process_s`: the CPU that its whole process took."""
         python_of(driver)  # an installation is a child process too, and must not be counted
-        before = _children_cpu_s()
+        before = children_cpu_s()
         last_line = self._run(driver, workload, size, mode).stdout.splitlines()[-1]
-        return {**literal_eval(last_line), "process_s": _children_cpu_s() - before}
+        return {**literal_eval(last_line), "process_s": children_cpu_s() - before}
 
     def profile(self, workload, size=None):
         """Where ezai_lite spends its time in a workload."""
@@ -137,6 +137,6 @@ class Rig:
         return tree
 
 
-def _children_cpu_s():
+def children_cpu_s():
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     return used.ru_utime + used.ru_stime
