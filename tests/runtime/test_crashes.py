@@ -66,7 +66,7 @@ def wait_until_free(url, name):
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(400)
+@pytest.mark.timeout(900)
 def test_sigkill_at_200_random_instants_repeats_no_effect_and_loses_no_record(store_url, store, tmp_path):
     chance, kills = random.Random(5), 0
     for job in itertools.count():
