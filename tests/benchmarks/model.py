@@ -34,8 +34,11 @@ def respond(request):
         return _whole({"error": {"message": "the model's name is no script"}}, b"404 Not Found")
     replies, width, pieces = map(int, script.group(2, 3, 4))
     found = len(set(RESULT.findall(request)))
-    calls = [_call(number) for number in range(found, found + width)] if found < replies * width else []
+    wanted = range(found, found + width) if found < replies * width else []
+    calls = [_call(number, "lookup", number=number, why="x") for number in wanted]
     words = [] if calls else [*(f"t{index} " for index in range(1, pieces)), f"found {found}"]
+    if words and b'"final_answer"' in request:  # smolagents takes an answer only as a call
+        calls = [_call("last", "final_answer", answer="".join(words))]
     finish = "tool_calls" if calls else "stop"
     common = {"id": f"chatcmpl-{found}", "created": 1767225600, "model": script[1].decode()}
     if not STREAMED.search(request):
@@ -57,9 +60,9 @@ def respond(request):
     return head + b"".join(b"%x\r\n%b\r\n" % (len(frame), frame) for frame in sent)
 
 
-def _call(number):
-    function = {"name": "lookup", "arguments": json.dumps({"number": number, "why": "x"})}
-    return {"id": f"call_{number}", "type": "function", "function": function}
+def _call(id, name, **arguments):
+    function = {"name": name, "arguments": json.dumps(arguments)}
+    return {"id": f"call_{id}", "type": "function", "function": function}
 
 
 def _compact(value):

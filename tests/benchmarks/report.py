@@ -3,11 +3,15 @@
 import os
 import platform
 import re
+import sys
+from itertools import takewhile
 from pathlib import Path
 
 from ezai_lite import __version__
 
-from .venvs import OURS, PEERS, versions
+from .venvs import OURS, PACKAGES, versions
+
+_printed = []  # each table's lines
 
 
 def figure(value, unit=""):
@@ -16,15 +20,32 @@ def figure(value, unit=""):
     return f"{value:,.{digits}f}{unit}"
 
 
+def verdict(met):
+    return "met" if met else "**missed**"
+
+
 def print_table(header, rows):
-    for cells in [header, ["---"] * len(header), *rows]:
-        print(f"| {' | '.join(cells)} |")
-    print(flush=True)
+    lines = [f"| {' | '.join(cells)} |" for cells in [header, ["---"] * len(header), *rows]]
+    _printed.append(lines)
+    print(*lines, "", sep="\n", flush=True)
+
+
+def paste(page):
+    """Put each printed row in the page's table of the same header, in place of the row of the same title."""
+    lines = page.read_text(encoding="utf-8").split("\n")
+    for header, _, *rows in _printed:
+        if header not in lines:
+            print(f"{page} has no table with the header {header}", file=sys.stderr)
+            continue
+        start = lines.index(header) + 2
+        old = list(takewhile(lambda line: line.startswith("|"), lines[start:]))
+        lines[start : start + len(old)] = {row.split(" | ")[0]: row for row in old + rows}.values()
+    page.write_text("\n".join(lines), encoding="utf-8")
 
 
 def print_conditions(rounds, drivers=()):
     packages = [f"{OURS} {__version__} with {' and '.join(versions(OURS))}"]
-    packages += [" with ".join(versions(driver)) for driver in drivers if driver in PEERS]
+    packages += [" with ".join(versions(driver)) for driver in drivers if driver in PACKAGES]
     print(f"Medians of {rounds} interleaved round(s), a fresh process each, over plain HTTP on loopback.")
     print(f"{'; '.join(packages)}.")
     print(

@@ -112,7 +112,12 @@ class Rig:
             "PYTHONDONTWRITEBYTECODE": "1",
             "OPENAI_BASE_URL": self.url,  # so that no default can point at a real service
             "AGNO_TELEMETRY": "false",
+            "AWS_EC2_METADATA_DISABLED": "true",
             "DO_NOT_TRACK": "1",
+            "HF_HUB_DISABLE_TELEMETRY": "1",
+            "HF_HUB_OFFLINE": "1",
+            "LANGSMITH_TRACING": "false",
+            "OPENAI_AGENTS_DISABLE_TRACING": "1",
             "OTEL_SDK_DISABLED": "true",
             "PYDANTIC_AI_NO_BANNER": "1",
         }
