@@ -6,7 +6,7 @@ taken in a pass of its own, since tracing allocations is slow.
 
 from typing import NamedTuple
 
-from . import history
+from . import batches, history
 from .report import figure, print_table
 from .venvs import OURS
 
@@ -32,7 +32,7 @@ JOBS = {
     "compacted": Job("Stored messages; go on with one compacted session", 10_000, 1, 1),
     "runs": Job("Runs in one process", 1_000, FACTOR, 1),
 }
-WORKLOADS = [*JOBS, "durability", *history.TABLES]
+WORKLOADS = [*JOBS, "durability", *history.TABLES, *batches.TABLES]
 
 
 def print_growth(rig, workloads, rounds):
@@ -46,6 +46,9 @@ def print_growth(rig, workloads, rounds):
     for name, print_one in history.TABLES.items():
         if name in workloads:
             print_one(rig, rounds)
+    for name, print_rows in batches.TABLES.items():
+        if name in workloads:
+            print_rows(rig)
     for name, (_, too_fast) in rows.items():
         if too_fast:
             print(f"Profile of `{name}` at the larger size:\n\n```text\n{profile(rig, name).strip()}\n```\n")
@@ -75,6 +78,7 @@ def _grow(rig, name, rounds):
 def _print_durability(rig, rounds):
     [got] = rig.medians([(OURS, "durability", None)], rounds)
     titles = {"none": "No store", "store": "SQLite", "limit": "SQLite, under a token limit"}
+    titles["budget"] = "SQLite, under a `Budget`"
     rows = []
     for case, title in titles.items():
         wall, cpu, commits = (got[f"{case}_{key}"] for key in ("wall_s", "cpu_s", "commits"))

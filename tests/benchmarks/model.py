@@ -3,6 +3,7 @@
 The model's name is its script. `script-9-2-1` asks 9 times for 2 calls to `lookup`, and then answers in 1
 piece. It keeps no state: it counts the results in the request, so a client that drops one never gets the
 answer. A reply leaves in one write. With `-stall`, a stream stops short and waits for the client to leave.
+With `-limited`, a reply takes 100 ms and a rate limit applies; `-limited-told` adds a Retry-After to its 429.
 """
 
 import contextlib
@@ -12,11 +13,32 @@ import socketserver
 import subprocess
 import sys
 import threading
+import time
 
-SCRIPT = re.compile(rb'"model": ?"(script-(\d+)-(\d+)-(\d+)(-stall)?)"')
+SCRIPT = re.compile(rb'"model": ?"(script-(\d+)-(\d+)-(\d+)(-stall)?(-limited)?(-told)?)"')
 STREAMED = re.compile(rb'"stream": ?true')
 RESULT = re.compile(rb"<(\d+)>")
 USAGE = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
+RATE = 40  # requests a second
+
+
+class Bucket:
+    """A rate limit that saves up at most one second's worth."""
+
+    def __init__(self):
+        self.lock, self.level, self.at = threading.Lock(), RATE, time.monotonic()
+
+    def take(self):
+        with self.lock:
+            now = time.monotonic()
+            self.level, self.at = min(RATE, self.level + (now - self.at) * RATE), now
+            if self.level < 1:
+                return False
+            self.level -= 1
+            return True
+
+
+BUCKET = Bucket()
 
 
 @contextlib.contextmanager
@@ -32,6 +54,11 @@ def respond(request):
     script = SCRIPT.search(request)
     if not script:
         return _whole({"error": {"message": "the model's name is no script"}}, b"404 Not Found")
+    if script[6]:
+        if not BUCKET.take():
+            status = b"429 Too Many Requests" + (b"\r\nRetry-After: 1" if script[7] else b"")
+            return _whole({"error": {"message": "slow down"}}, status)
+        time.sleep(0.1)
     replies, width, pieces = map(int, script.group(2, 3, 4))
     found = len(set(RESULT.findall(request)))
     wanted = range(found, found + width) if found < replies * width else []

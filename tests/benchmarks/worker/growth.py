@@ -7,7 +7,7 @@ from types import SimpleNamespace as Job
 
 import requests
 
-from ezai_lite import Agent, Limits, SQLiteStore
+from ezai_lite import Agent, Budget, Limits, SQLiteStore
 from ezai_lite.providers import OpenAI
 
 from . import stores
@@ -115,6 +115,7 @@ def durability(client, meter):
     with stores.Counting(f"{os.getpid()}.db") as store, open("page", "wb", buffering=0) as page:
         limit = Limits(max_total_tokens=10**9)
         cases = {"none": {}, "store": {"store": store}, "limit": {"store": store, "limits": limit}}
+        cases["budget"] = {"store": store, "budgets": [Budget("bench", max_total_tokens=10**9)]}
         errands = {case: Errand(client, 9, tools=10, **given).warm_up(2) for case, given in cases.items()}
         samples = []
         for _ in range(30):
