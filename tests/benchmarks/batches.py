@@ -28,4 +28,9 @@ def print_memory(rig):
     )
 
 
-TABLES = {"batch-rate": print_rate, "batch-memory": print_memory}
+def print_account(rig):
+    got = rig.figures(OURS, "account", 500)
+    print(f"One account in a store 8 ms away admits {figure(got['done'] / got['wall_s'])} calls a second.\n")
+
+
+TABLES = {"batch-account": print_account, "batch-rate": print_rate, "batch-memory": print_memory}

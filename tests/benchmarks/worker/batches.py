@@ -1,9 +1,9 @@
-"""`agent.map` with 16 threads: against a rate limit, and over many inputs."""
+"""`agent.map` with 16 threads: against a rate limit, over many inputs, and under one Budget."""
 
 import os
 import time
 
-from ezai_lite import Agent, Message, SQLiteStore, Usage
+from ezai_lite import Agent, Budget, Message, SQLiteStore, Usage
 from ezai_lite.providers import Completion, OpenAI
 
 
@@ -42,4 +42,26 @@ def inputs_kept(client, meter, size):
         return inputs(client, meter, size, store, "march")
 
 
-WORKLOADS = {job.__name__.replace("_", "-"): job for job in (rate, rate_told, inputs, inputs_kept)}
+def _after_a_round_trip(method):
+    def delayed(*arguments):
+        time.sleep(0.004)
+        try:
+            return method(*arguments)
+        finally:
+            time.sleep(0.004)
+
+    return delayed
+
+
+def account(client, meter, size):
+    """One account, in a store that is 8 ms away."""
+    with SQLiteStore(":memory:") as store:
+        for name in ("append", "read", "size", "items", "put"):
+            setattr(store, name, _after_a_round_trip(getattr(store, name)))
+        agent = Agent(provider=Echo(), store=store, budgets=[Budget("all", max_total_tokens=10**9)])
+        began = time.perf_counter()
+        done = sum(result.status == "done" for result in agent.map(tickets(size), concurrency=16))
+        return {"done": done, "wall_s": time.perf_counter() - began}
+
+
+WORKLOADS = {job.__name__.replace("_", "-"): job for job in (rate, rate_told, inputs, inputs_kept, account)}
