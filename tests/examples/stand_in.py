@@ -6,6 +6,7 @@ Give `answer` to a `Server` as `then=`, and `variables(server.url)` to the progr
 import json
 import re
 
+from tests.providers.converse import converse
 from tests.server import Reply, chat, error, sse
 
 TEXT = "This is the stand-in's answer."
@@ -15,6 +16,10 @@ BASES = {
     "gemini": "/v1beta",
     "openrouter": "/api/v1",
     "xai": "/v1",
+    "groq": "/openai/v1",
+    "bedrock": "",
+    "azure": "",
+    "vertex": "",
 }
 FORMATS = {
     "date": "2030-01-02",
@@ -26,7 +31,10 @@ FORMATS = {
 
 
 def variables(url):
-    found = {"OLLAMA_HOST": url}
+    found = {"OLLAMA_HOST": url, "GOOGLE_CLOUD_PROJECT": "stand-in", "AWS_REGION": "us-east-1"}
+    found.update(
+        AWS_ACCESS_KEY_ID="stand-in", AWS_SECRET_ACCESS_KEY="stand-in", AWS_EC2_METADATA_DISABLED="true"
+    )
     for vendor, base in BASES.items():
         found.update({f"{vendor.upper()}_BASE_URL": url + base, f"{vendor.upper()}_API_KEY": "stand-in-key"})
     return found
@@ -129,6 +137,15 @@ def contents(request, body):
     return sse(whole) if "alt=sse" in request.path else whole
 
 
+def bedrock(request, body):
+    tools = [tool["toolSpec"] for tool in at(body, "toolConfig", "tools") or ()]
+    schema = at(body, "outputConfig", "textFormat", "structure", "jsonSchema", "schema")
+    text, args = saying(
+        schema and json.loads(schema), [{**tool, **tool["inputSchema"]} for tool in tools], "json"
+    )
+    return converse(text, [] if text else [("final_answer", args)])
+
+
 def ollama(request, body):
     text, args = saying(body.get("format"), body.get("tools"), "parameters")
     calls = [] if text else [{"function": {"name": "final_answer", "arguments": args}}]
@@ -168,6 +185,10 @@ DIALECTS = {
     "/chat/completions": completions,
     "/responses": responses,
     "/v1/messages": messages,
+    ":rawPredict": messages,
+    ":streamRawPredict": messages,
+    "/converse": bedrock,
+    "/converse-stream": bedrock,
     ":generateContent": contents,
     ":streamGenerateContent?alt=sse": contents,
     "/api/chat": ollama,
@@ -179,6 +200,6 @@ DIALECTS = {
 
 def answer(request):
     for ending, dialect in DIALECTS.items():
-        if request.path.endswith(ending):
+        if request.path.partition("?api-version")[0].endswith(ending):
             return dialect(request, request.json)
     return error(404, f"the stand-in does not serve {request.path}")

@@ -12,7 +12,7 @@ from ezai_lite import models
 from ezai_lite.core.usage import Usage
 from ezai_lite.models import openai
 
-SOURCE_NAMES = {"gemini": "google", "xai": "x-ai"}
+SOURCE_NAMES = {"gemini": "google", "xai": "x-ai", "bedrock": "aws"}
 GENERATED = re.search(r"\d{4}-\d\d-\d\d", openai.__doc__)[0]
 # genai-prices has no entry for these on OpenRouter; they carry their maker's price.
 FROM_THE_MAKER = {
@@ -61,6 +61,38 @@ def test_every_price_agrees_on_both_sides_of_every_tier_edge(provider, their_cos
         for tokens in [1000, 900_000, *(tier[0] + step for tier in model.tiers for step in (0, 1))]:
             usage = Usage(tokens) if model.has("embedding") else Usage(tokens, 321, 400, 200)
             assert their_cost(model, usage) == model.cost(usage), (model.id, tokens)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "bedrock:us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+        "bedrock:global.anthropic.claude-haiku-5-5",
+        "bedrock:us.amazon.nova-lite-v1:0",
+        "azure:gpt-5-mini-2025-08-07",
+        "groq:llama-3.3-70b-versatile",
+        "mistral:mistral-small-latest",
+        "fireworks:accounts/fireworks/models/kimi-k3",
+        "cerebras:gpt-oss-120b",
+    ],
+)
+def test_a_hosts_main_models_cost_what_the_source_says(name, their_cost):
+    model, usage = models.get(name), Usage(5000, 300, 1000)
+    assert their_cost(model, usage) == model.cost(usage)
+
+
+def test_where_the_two_sources_disagree_the_higher_price_is_taken(their_cost):
+    model, usage = models.get("together:meta-llama/Llama-3.3-70B-Instruct-Turbo"), Usage(5000, 300)
+    assert model.cost(usage) > their_cost(model, usage).expected
+
+
+def test_one_model_has_each_hosts_own_price_or_none():
+    hosts = ["cerebras:", "together:openai/", "vllm:openai/", "huggingface:openai/"]
+    assert [models.get(f"{host}gpt-oss-120b").input_cost for host in hosts] == [0.35, 0.15, None, None]
+    assert models.get("huggingface:openai/gpt-oss-120b:groq").priced
+    arn = "arn:aws:bedrock:us-east-1:000000000000:"
+    assert models.get(f"{arn}inference-profile/us.amazon.nova-lite-v1:0").input_cost == 0.06
+    assert not models.get(f"{arn}application-inference-profile/abc").priced
 
 
 def test_announced_changes_of_price_agree_on_the_day(their_cost):

@@ -16,7 +16,12 @@ FORMATS = ["chat", "responses", "anthropic", "gemini", "ollama"]
 WINDOW_CHARS = 60_000
 POISON = "\N{SKULL AND CROSSBONES}"  # what a content policy refuses, wherever in the history it stands
 MAGIC = {"image/png": b"\x89PNG", "image/jpeg": b"\xff\xd8\xff", "application/pdf": b"%PDF"}
-CALL_IDS = {"chat": r"[A-Za-z0-9]{9}", "responses": r".{1,64}", "anthropic": r"[A-Za-z0-9_-]+"}
+CALL_IDS = {
+    "chat": r"[A-Za-z0-9]{9}",
+    "responses": r".{1,64}",
+    "anthropic": r"[A-Za-z0-9_-]+",
+    "converse": r"[A-Za-z0-9_.:-]{1,64}",
+}
 
 
 class Refuse(Exception):
@@ -146,7 +151,33 @@ def _ollama(body):
             yield Item(role, "call", (call["function"]["name"], call["function"]["arguments"]), call["id"])
 
 
-READERS = dict(zip(FORMATS, [_chat, _responses, _anthropic, _gemini, _ollama]))
+def _converse(body):
+    roles, names = [turn["role"] for turn in body["messages"]], []
+    require(roles == [("user", "assistant")[at % 2] for at in range(len(roles))], "Start with a user message")
+    for turn in body["messages"]:
+        role, kinds = turn["role"], {kind for block in turn["content"] for kind in block}
+        require("document" not in kinds or "text" in kinds, "A text block must be included with documents")
+        require("toolConfig" in body or not kinds & {"toolUse", "toolResult"}, "toolConfig must be defined")
+        for ((kind, value),) in map(dict.items, turn["content"]):
+            if kind == "toolUse":
+                yield Item(role, "call", (value["name"], value["input"]), value["toolUseId"])
+            elif kind == "toolResult":
+                yield Item(role, "result", value["content"][0]["text"], value["toolUseId"])
+            elif kind == "text":
+                require(value.strip(), "The text field is blank")
+                yield Item(role, "text", value)
+            else:
+                if kind == "document":
+                    require(
+                        re.fullmatch(r"[\w()\[\] -]+", value["name"]) and value["name"] not in names,
+                        "Bad name",
+                    )
+                    names.append(value["name"])
+                media_type = f"{'image' if kind == 'image' else 'application'}/{value['format']}"
+                yield Item(role, "file", (media_type, value["source"]["bytes"]))
+
+
+READERS = {**dict(zip(FORMATS, [_chat, _responses, _anthropic, _gemini, _ollama])), "converse": _converse}
 
 
 def tools_in(body):
@@ -209,6 +240,9 @@ def written(format, text, calls, tokens):
         made = [{"id": id, "function": {"name": name, "arguments": json.dumps(a)}} for id, name, a in calls]
         choice = {"message": {"content": text, "tool_calls": made}, "finish_reason": "stop"}
         return {"choices": [choice], "usage": {"prompt_tokens": tokens, "completion_tokens": 5}}
+    if format == "converse":
+        made = [{"toolUse": {"toolUseId": id, "name": name, "input": args}} for id, name, args in calls]
+        return {"output": {"message": {"content": [{"text": text}, *made]}}, "usage": {"inputTokens": tokens}}
     usage = {"input_tokens": tokens, "output_tokens": 5}
     if format == "responses":
         made = [

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ezai_lite import Agent, Compaction, ContextBuilder, EzaiError, File, SQLiteStore, tool
-from tests.providers.dialects import DIALECTS, PDF, PNG
+from ezai_lite.providers import Bedrock
+from tests.providers.dialects import DIALECTS, KEY, PDF, PNG
 from tests.providers.strict import FORMATS, POISON, WINDOW_CHARS, Strict
 from tests.server import CUT, HANG, error
 
@@ -29,11 +30,10 @@ CALL = st.one_of(
     THING.map(lambda thing: ("fetch", {"thing": thing})),
     st.sampled_from([("refund", {}), ("functions.fetch", {}), ("fetch", {"no such": 1})]),
 )
+FORMAT = st.sampled_from([*FORMATS, "converse"])
 MISHAP = st.sampled_from([None, None, None, "outage", "bad key", "cut", "cancel"])
 # The format in use, what the user sends, what the model calls, what goes wrong, and at which request.
-TURN = st.tuples(
-    st.sampled_from(FORMATS), st.just("text") | THING, st.lists(CALL, max_size=2), MISHAP, st.integers(0, 1)
-)
+TURN = st.tuples(FORMAT, st.just("text") | THING, st.lists(CALL, max_size=2), MISHAP, st.integers(0, 1))
 
 
 class Chat:
@@ -41,6 +41,7 @@ class Chat:
         self.server, self.store, self.ran = server, store, []
         self.context = ContextBuilder(compaction=Compaction(at_tokens=9000) if compacts else None)
         self.providers = {format: DIALECTS[format].provider(server, max_retries=0) for format in FORMATS}
+        self.providers["converse"] = Bedrock(base_url=server.url, api_key=KEY, max_retries=0)
 
     def say(self, format, content, calls=(), mishap=None, at=0):
         def fetch(thing: str):
@@ -80,7 +81,7 @@ def chatting(server, compacts=False):
 
 @pytest.mark.slow
 @settings(max_examples=60)
-@given(st.lists(TURN, min_size=1, max_size=4), st.sampled_from(FORMATS), st.booleans())
+@given(st.lists(TURN, min_size=1, max_size=4), FORMAT, st.booleans())
 def test_the_next_plain_message_is_always_answered(server, turns, last_format, compacts):
     with chatting(server, compacts) as chat:
         for format, thing, *rest in turns:
