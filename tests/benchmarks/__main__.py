@@ -6,7 +6,7 @@ Every run is checked for the exact answer and calls. A wrong one is an error; a 
 import argparse
 from pathlib import Path
 
-from . import chart, compare, durable, growth
+from . import batches, chart, compare, durable, growth
 from .report import paste, print_conditions
 from .rig import open_rig
 from .venvs import DBOS, PEERS
@@ -17,6 +17,7 @@ GROUPS = {
     "durable": [*durable.ROWS],
     "jobs": [*growth.JOBS],
     "stores": ["durability", "lookups", "stored"],
+    "batches": [*batches.TABLES],
 }
 COMPARED = [*compare.WORKLOADS, *durable.ROWS]
 ROUNDS, GROWTH_ROUNDS = 5, 3

@@ -87,13 +87,14 @@ def print_cold_start(rounds):
     verdict = "met" if ours / bare <= TARGET else "**missed**"
     cpu = [figure(ours, " ms"), figure(bare, " ms"), f"{ours / bare:.2f}×", f"≤ {TARGET}: {verdict}"]
     print_table(
-        ["Workload", "`ezai build`", f"Bare boto3 {version('boto3')}", "Ratio", "Target"],
+        ["Workload", "`ezai build`", "Bare boto3", "Ratio", "Target"],
         [
             ["Cold start to first answer, CPU", *cpu],
             ["Requests to DynamoDB", *(str(requests[task]) for task in tasks), "", ""],
         ],
     )
     print(f"Medians of {rounds} interleaved round(s), a fresh process each, over plain HTTP on loopback.")
+    print(f"boto3 {version('boto3')}.")
 
 
 def _model(request):

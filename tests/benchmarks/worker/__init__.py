@@ -15,9 +15,9 @@ def main():
     driver = __import__(f"drivers.{name.replace('-', '_')}", globals(), fromlist=["build"], level=1)
     meter, jobs = Meter(mode), workloads.WORKLOADS
     if workload not in jobs:
-        from . import batches, growth
-
-        jobs = {**growth.WORKLOADS, **batches.WORKLOADS}
+        from .growth import WORKLOADS as jobs
+    if workload not in jobs:  # only now, since the first release cannot import these
+        from .batches import WORKLOADS as jobs
     figures = jobs[workload](workloads.Client(driver, url), meter, *[int(size)] if size else [])
     meter.print_profile()
     print(f"\n{ {**figures, 'peak_bytes': peak_bytes()} }")
