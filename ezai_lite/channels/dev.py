@@ -1,6 +1,6 @@
-"""The development server: a directory's agent and channels, with the page, reloaded when a file changes.
+"""The development server: a directory's agent and channels, with the page, reloaded when a source changes.
 
-Each load is a Version. A request keeps the one it began with, which is closed after its last request.
+Each load is a Version. A request keeps the one it began with, which is closed after its last request and run.
 """
 
 from __future__ import annotations
@@ -10,18 +10,20 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
-from itertools import islice
 from typing import TYPE_CHECKING, Any, Protocol
 
 from ..core.errors import ConfigError, EzaiError
 from ..core.log import log
 from ..store.sqlite import SQLiteStore
 from ..tracing import plain
-from .channel import Channel, interruptible, serve
+from .channel import Channel, interruptible, routes_of, run_channels
+from .dev_routes import DevRoutes
+from .dev_sources import Sources
 from .exchange import Json, Rejected, Request, Response
 from .http import HttpChannel
+from .page.progress import Progress
 from .routes import Api, public_response
 from .server import DRAIN_S, Server
 
@@ -29,9 +31,6 @@ if TYPE_CHECKING:
     from ..agent import Agent
 
 POLL_S = 0.2
-MAX_WATCHED = 5000
-# Not a store's files, which every run changes.
-WATCHED = (".py", ".yaml", ".yml", ".md", ".markdown", ".json", ".txt")
 
 
 class Loaded(Protocol):
@@ -50,29 +49,32 @@ def serve_dev(
     port: int | None = None,
     token: str | None = None,
     stop: threading.Event | None = None,
+    watch: Iterable[str] = (),
 ) -> None:
     """Serve what `load()` makes of `directory` until `stop` is set, or SIGTERM or Ctrl-C comes.
 
     `host`, `port` and `token` override those of the directory's own HTTP channel. Schedules do not fire.
+    `watch` names further files whose change reloads the agent.
     """
     if not os.path.isdir(directory):
         raise ConfigError(f"{os.fspath(directory)} is not a folder; give an agent's directory")
     given = {"host": host, "port": port, "token": token}
-    site = Site(load, {name: value for name, value in given.items() if value is not None})
+    folder = os.path.abspath(directory)
+    site = Site(folder, load, {name: value for name, value in given.items() if value is not None})
     with interruptible(), suppress(KeyboardInterrupt), ExitStack() as stack:
         stack.callback(site.close)
-        files = loaded = _snapshot(directory)
-        site.reload()
+        sources = Sources(folder, watch)
+        sources.mark_loaded(is_broken=not site.reload())
         http = site.http or HttpChannel(**site.overrides)
         site.http, server = http, Server(http.host, http.port, site.respond)
         stack.enter_context(server.running())
         _say(f"Serving {os.fspath(directory)} at {server.url} (Ctrl-C stops)")
         stop = stop or threading.Event()
         while not stop.wait(POLL_S):
-            before, files = files, _snapshot(directory)
-            if files == before and files != loaded:  # changed, and now at rest: an editor saves in steps
-                loaded = files
-                if site.reload():
+            if sources.have_changed():
+                has_loaded = site.reload()
+                sources.mark_loaded(is_broken=not has_loaded)
+                if has_loaded:
                     _say("Reloaded")
 
 
@@ -92,7 +94,7 @@ class Version:
     def _serve(self, channels: list[Channel]) -> None:
         try:
             if channels:
-                serve(self.api.agent, channels, self._stop)
+                run_channels(self.api.agent, channels, self._stop)
         except EzaiError as error:
             self.trouble = str(error)
             _say(f"Error: {error}")
@@ -102,7 +104,7 @@ class Version:
         self._thread.join(DRAIN_S)
 
     def close_when_idle(self) -> None:
-        while self.requests or self._thread.is_alive():
+        while self.requests or not self.api.is_idle or self._thread.is_alive():
             time.sleep(POLL_S)
         self.close()
 
@@ -116,10 +118,12 @@ class Version:
 class Site:
     """The latest Version, and why there is no later one. While a load fails, no run starts."""
 
-    def __init__(self, load: Callable[[], Loaded], overrides: Json) -> None:
-        self.overrides = {**overrides, "page": True}
+    def __init__(self, directory: str, load: Callable[[], Loaded], overrides: Json) -> None:
+        self.overrides = {**overrides, "page": True, "changed_arguments": True}
         self.http: HttpChannel | None = None
+        self._directory = directory
         self._load = load
+        self._progress = Progress()
         self._memory = SQLiteStore(":memory:")
         self._lock = threading.Lock()
         self._version: Version | None = None
@@ -151,16 +155,19 @@ class Site:
             undo.callback(agent.close)
             own = next((each for each in loaded.channels if isinstance(each, HttpChannel)), None)
             http = (own or HttpChannel()).replace(**self.overrides)
-            if agent.store is None:
-                agent = agent.replace(store=self._memory)
-            version = Version(Api(agent, http.policy), [each for each in loaded.channels if each is not own])
+            store = self._memory if agent.store is None else agent.store
+            agent = agent.replace(store=store, hooks=[*agent.hooks, self._progress])
+            others = [each for each in loaded.channels if each is not own]
+            page = DevRoutes(agent, http.policy, self._progress, self._directory)
+            version = Version(Api(agent, http.policy, page.routes, mounted=routes_of(agent, others)), others)
             undo.pop_all()
         return http, version
 
     def respond(self, request: Request) -> Response:
         with self._lock:
             version, error = self._version, self._error
-            if version and request.path != "/about" and not (error and request.method == "POST"):
+            may_run = request.method == "POST" and not request.path.endswith("/cancel")
+            if version and request.path != "/about" and not (error and may_run):
                 version.requests.add(request)
             else:
                 return self._own(request, version, error)
@@ -179,7 +186,7 @@ class Site:
         if request.path != "/about":
             return Response({"error": f"the agent did not load: {error}"}, 503)
         about = {**version.api.about(), "channel_error": version.trouble} if version else {}
-        return Response({**about, "load_error": error, "loads": self._loads})
+        return Response({**about, "load_error": error, "loads": self._loads, "dev": True})
 
     def close(self) -> None:
         for closer in self._closers:
@@ -188,24 +195,6 @@ class Site:
             self._version.stop_channels()
             self._version.close()
         self._memory.close()
-
-
-def _snapshot(directory: str | os.PathLike[str]) -> dict[str, tuple[int, int]]:
-    found = {}
-    for path in islice(_files(directory), MAX_WATCHED):
-        with suppress(OSError):  # it may be gone already
-            status = os.stat(path)
-            found[path] = (status.st_mtime_ns, status.st_size)
-    return found
-
-
-def _files(directory: str | os.PathLike[str]) -> Iterator[str]:
-    for folder, folders, names in os.walk(directory):
-        if "pyvenv.cfg" in names:
-            folders.clear()
-            continue
-        folders[:] = sorted(f for f in folders if f[0] != "." and f not in ("__pycache__", "node_modules"))
-        yield from (os.path.join(folder, name) for name in sorted(names) if name.lower().endswith(WATCHED))
 
 
 def _say(text: str) -> None:

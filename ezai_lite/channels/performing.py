@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -29,9 +29,10 @@ _LOOK_S = 0.1
 
 
 class Performer:
-    def __init__(self, agent: Agent, policy: Policy) -> None:
+    def __init__(self, agent: Agent, policy: Policy, hooks: Sequence[Callable[[Event], object]] = ()) -> None:
         self._agent = agent
         self._policy = policy
+        self._hooks = hooks
         self._lock = threading.Lock()
         self.runs = 0
 
@@ -90,6 +91,7 @@ class Performer:
 
     def _start(self, job: Job, request: Request, *, stream: bool, **controls: Any) -> Any:
         controls = {**request.controls, **controls}
+        controls["hooks"] = [*controls.get("hooks", ()), *self._hooks]
         return job.start(self._agent, stream=stream, deps=self._policy.deps_of(request), **controls)
 
     def _relay(self, job: Job, request: Request, held: ExitStack) -> tuple[Relay, ExitStack]:

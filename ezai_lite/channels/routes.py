@@ -40,7 +40,14 @@ class Api:
             raise ConfigError(f"only an Agent can be served, not a {type(agent).__name__}")
         self.agent = agent
         self.policy = policy
-        self._performer = Performer(agent, policy)
+        hooks = []
+        if policy.page and routes is None:  # `ezai dev` brings the page's routes itself
+            from .page.progress import Progress
+            from .page.routes import PageRoutes
+
+            hooks.append(Progress())
+            routes = PageRoutes(agent, policy, hooks[0]).routes
+        self._performer = Performer(agent, policy, hooks)
         self._replies = Replies(details=policy.details, durable=agent.store is not None)
         self._mounted = checked_routes(policy.routes, mounted)
         self._routes: dict[str, tuple[str, Route]] = {

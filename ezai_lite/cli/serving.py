@@ -135,7 +135,7 @@ def dev(args: Namespace, terminal: Terminal) -> None:
         args.env_files.reload()
         return load_with_flags(args, terminal, channels=True)
 
-    serve_dev(args.directory, load, host=args.host, port=args.port, token=token)
+    serve_dev(args.directory, load, host=args.host, port=args.port, token=token, watch=args.env_file)
 
 
 def mcp(args: Namespace, terminal: Terminal) -> None:

@@ -1,7 +1,10 @@
 """Agents behind a real socket, for the tests of every channel."""
 
 import json
+import os
 import socket
+import subprocess
+import sys
 import threading
 from contextlib import contextmanager
 from urllib.parse import urlsplit
@@ -12,7 +15,7 @@ from ezai_lite import Agent, RunContext, tool
 from ezai_lite.channels import HttpChannel
 from ezai_lite.channels.dev import serve_dev
 from ezai_lite.testing import ScriptedProvider, call
-from tests.support import free_port, wait_until
+from tests.support import ROOT, free_port, wait_until
 
 
 def echo(request):
@@ -100,6 +103,20 @@ def developing(directory, load):
     finally:
         stop.set()
         thread.join(60)
+
+
+@contextmanager
+def dev_process(directory, port, **variables):
+    """`ezai dev` as a process of its own, which is killed at the end."""
+    command = [sys.executable, "-m", "ezai_lite", "dev", ".", "--port", str(port)]
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), **variables}
+    with subprocess.Popen(command, cwd=directory, env=environment) as process:
+        try:
+            with Client(f"http://127.0.0.1:{port}") as client:
+                wait_until(lambda: is_listening(client.url), process)
+                yield client
+        finally:
+            process.kill()
 
 
 def is_listening(url):

@@ -5,10 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from ezai_lite import ConfigError
+from ezai_lite import ConfigError, SQLiteStore
 from ezai_lite.channels import HttpChannel
 from ezai_lite.channels.dev import serve_dev
-from tests.channels.served import Stall, developing, refunder, scripted
+from ezai_lite.channels.dev_sources import Sources
+from tests.channels.served import Stall, dev_process, developing, refunder, scripted, served
 from tests.support import free_port, wait_until
 
 
@@ -119,6 +120,83 @@ def test_the_directorys_allowed_hosts_hold_when_they_came_from_an_iterator(tmp_p
         assert client.get("/about", headers={"Host": "other.example"}).status_code == 403
 
 
-def test_a_file_with_the_long_ending_that_the_loader_reads_is_watched(tmp_path):
-    with developing(tmp_path, lambda: loaded(scripted())) as client:
-        assert edit(client, tmp_path / "instructions.markdown", "Be brief.")["loads"] == 2
+@pytest.mark.parametrize(
+    "name",
+    [
+        *["Instructions.markdown", ".env", "helpers.py", "tools/deep/pay.py", "skills/refunds/SKILL.md"],
+        *["schedules/daily.yaml", "subagents/clerk/agent.yaml", "config/servers.json", "../keys.env"],
+    ],
+)
+def test_a_source_of_the_agent_is_watched_and_what_a_tool_writes_is_not(tmp_path, name):
+    folder = tmp_path / "shop"
+
+    def is_seen(path):
+        (folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (folder / path).write_text("{}")
+        return [sources.have_changed() for _ in range(3)] == [False, True, False]
+
+    folder.mkdir()
+    (folder / "agent.yaml").write_bytes(b"\xef\xbb\xbfmcp:\r\n  - config/servers.json\r\n")
+    sources = Sources(str(folder), [str(tmp_path / "keys.env")])
+    assert not any(map(is_seen, ["notes.json", "tools/cache.json", "out/report.md", "evals/case.yaml"]))
+    assert is_seen(name)
+
+
+@pytest.mark.slow
+def test_a_changed_env_file_reaches_the_agent(tmp_path):
+    (tmp_path / "agent.yaml").write_text("model: openai:m\nname: ${SHOP_NAME}\n")
+    (tmp_path / ".env").write_text("OPENAI_API_KEY=k\nSHOP_NAME=first\n")
+    with dev_process(tmp_path, free_port()) as client:
+        assert edit(client, tmp_path / ".env", "OPENAI_API_KEY=k\nSHOP_NAME=second\n")["name"] == "second"
+
+
+def test_a_reload_keeps_the_agent_of_a_background_run_open(tmp_path):
+    stall, closed = Stall(), threading.Event()
+    versions = [stall.agent(resources=[SimpleNamespace(close=closed.set)]), scripted()]
+    with developing(tmp_path, lambda: loaded(versions.pop(0))) as client:
+        assert client.chat(background=True).status_code == 202
+        edit(client, tmp_path / "agent.yaml", "")
+        assert not closed.wait(0.3)
+        stall.release.set()
+        assert closed.wait(30)
+
+
+def test_a_channels_own_routes_are_served_beside_the_page(tmp_path):
+    hook = SimpleNamespace(
+        name="hook",
+        serve=lambda agent, stop: stop.wait(),
+        http_routes=lambda agent: {"/hook": lambda request: {"heard": True}},
+    )
+    with developing(tmp_path, lambda: loaded(scripted(), hook)) as client:
+        assert client.post("/hook").json() == {"heard": True}
+
+
+def test_the_pages_routes_keep_to_the_callers_runs_and_name_what_is_wrong(tmp_path):
+    channel = HttpChannel(authenticate=lambda environ: environ.get("HTTP_X_USER"))
+    with developing(tmp_path, lambda: loaded(scripted(), channel)) as client:
+        client.headers["X-User"] = "bob"
+        bobs = client.chat().json()["run_id"]
+        client.headers["X-User"] = "ada"
+        own = client.chat().json()["run_id"]
+        for path in (
+            f"/page/run?id={bobs}",
+            f"/dev/request?run_id={bobs}",
+            f"/dev/request?run_id={own}&delegate={bobs}",
+        ):
+            assert client.get(path).status_code == 404
+        assert client.post("/dev/fork", json={"run_id": bobs}).status_code == 404
+        assert client.get(f"/page/runs?chat={bobs}&forks=1").json() == {"runs": []}
+        assert "turns 1 to 1" in client.post("/dev/fork", json={"run_id": own, "turn": "x"}).json()["error"]
+        assert client.get("/page/runs", headers={"X-User": None}).status_code == 401
+
+
+def test_the_page_option_alone_grants_none_of_the_powers_of_dev():
+    with served(refunder(paid := [], store=SQLiteStore(":memory:")), page=True) as client:
+        paused = client.chat().json()
+        run, id = {"run_id": paused["run_id"]}, paused["pending"][0]["id"]
+        for path in "/dev/request", "/dev/draft", "/dev/budgets":
+            assert client.get(path, params=run).status_code == 404
+        for path in "/dev/fork", "/dev/result", "/dev/case":
+            assert client.post(path, json=run).status_code == 404
+        assert client.post("/chat", json={**run, "approve": {id: {"amount": 1}}}).status_code == 403
+    assert paid == []
