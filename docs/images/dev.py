@@ -21,6 +21,13 @@ BEFORE = "You help the customers of a ceramics shop. Look up the order before yo
 AFTER = f"{BEFORE} Items that arrive damaged are refunded in full."
 REFUSAL = "Order 4127 was a **sale item**, and sale items cannot be refunded."
 OFFER = "I'm sorry about the carafe. It arrived damaged, so I can refund it **in full**."
+SIZES = """Two, and both are in stock:
+
+| Set | Holds | Price |
+| --- | --- | ---: |
+| Small | 2 cups | $48 |
+| Large | 5 cups | $64 |
+"""
 
 
 @tool
@@ -39,6 +46,8 @@ def refund(order_id: int, amount_usd: float) -> str:
 def answer(request):
     time.sleep(0.6)
     last = request.messages[-1]
+    if "sizes" in last.text:
+        return SIZES
     if last.role == "user":
         return call("find_order", order_id=4127) if "4127" in last.text else "Yes."
     if request.messages[0].text == BEFORE:
@@ -69,14 +78,17 @@ with (
     page = browser.new_page(viewport={"width": 1440, "height": 860}, device_scale_factor=1.5)
     page.goto(client.url)
     page.get_by_text("connected").wait_for()
+    page.locator("#input").fill("Which sizes does the pour-over set come in?")
+    page.keyboard.press("Enter")
+    page.get_by_role("button", name="Request").wait_for()
     page.locator("#input").fill("Order 4127 arrived with the carafe in pieces. Can I get a refund?")
     page.keyboard.press("Enter")
-    page.get_by_role("button", name="Request").click()
+    page.get_by_role("button", name="Request").nth(1).click()
     Path(folder, "instructions.md").write_text(AFTER)
     page.get_by_text("reloaded").wait_for()
     page.get_by_role("button", name="Run again from here").click()
-    page.get_by_role("button", name="Approve").hover()
-    page.get_by_role("button", name="Request").first.click()
+    page.get_by_role("button", name="Approve").click(trial=True)
+    page.get_by_role("button", name="Request").nth(1).click()
     page.get_by_label("Instructions").wait_for()
     page.locator("#trace").evaluate("(trace) => trace.scrollTo(0, 0)")
     page.mouse.move(0, 0)

@@ -12,7 +12,7 @@ from itertools import islice
 
 from ..core.errors import ConfigError
 from ..core.text_file import read_text
-from ..core.yaml_text import parse_yaml
+from ..core.yaml_text import Node, parse_yaml
 
 MAX_WATCHED = 5000
 
@@ -91,18 +91,26 @@ def _agent_files(folder: str, visited: set[str]) -> Iterator[str]:
 def _named_in(settings: str, stamp: Stamp | None) -> list[str]:
     """The paths that an agent.yaml gives, such as that of a list of MCP servers. `stamp` is for the cache."""
     try:
-        config = parse_yaml(read_text(settings, settings), settings).value
+        config = parse_yaml(read_text(settings, settings), settings)
     except ConfigError:  # the load reports it
         return []
-    if not isinstance(config, dict):
-        return []
-    given = [node for key, node in config.items() if str(key).lower() in _KEYS_WITH_PATHS]
-    given += [item for node in given if isinstance(node.value, list) for item in node.value]
-    names = [node.value.strip() for node in given if isinstance(node.value, str) and node.value.strip()]
+    names = list(_paths_in(config, _KEYS_WITH_PATHS))
     folder = os.path.dirname(settings)
     spellings = {os.path.basename(path).lower(): path for path in _listed(folder)}
     paths = [os.path.join(folder, os.path.expanduser(name)) for name in names if "\0" not in name]
     return paths + [spellings[name.lower()] for name in names if name.lower() in spellings]
+
+
+def _paths_in(node: Node, keys: tuple[str, ...]) -> Iterator[str]:
+    """The values of these keys. Each is a path, a map with a `file` or a `source`, or a list of either."""
+    if node.kind != "map":
+        return
+    for key, value in node.value:
+        if key.text.lower() in keys:
+            for entry in value.value if value.kind == "list" else [value]:
+                if isinstance(entry.value, str) and entry.value.strip():
+                    yield entry.value.strip()
+                yield from _paths_in(entry, ("file", "source"))
 
 
 def _listed(folder: str) -> list[str]:

@@ -125,6 +125,7 @@ def test_the_directorys_allowed_hosts_hold_when_they_came_from_an_iterator(tmp_p
     [
         *["Instructions.markdown", ".env", "helpers.py", "tools/deep/pay.py", "skills/refunds/SKILL.md"],
         *["schedules/daily.yaml", "subagents/clerk/agent.yaml", "config/servers.json", "../keys.env"],
+        "more.json",
     ],
 )
 def test_a_source_of_the_agent_is_watched_and_what_a_tool_writes_is_not(tmp_path, name):
@@ -136,18 +137,29 @@ def test_a_source_of_the_agent_is_watched_and_what_a_tool_writes_is_not(tmp_path
         return [sources.have_changed() for _ in range(3)] == [False, True, False]
 
     folder.mkdir()
-    (folder / "agent.yaml").write_bytes(b"\xef\xbb\xbfmcp:\r\n  - config/servers.json\r\n")
+    settings = "\ufeffmcp:\r\n  - config/servers.json\r\n  - file: more.json\r\n"
+    (folder / "agent.yaml").write_bytes(settings.encode())
     sources = Sources(str(folder), [str(tmp_path / "keys.env")])
     assert not any(map(is_seen, ["notes.json", "tools/cache.json", "out/report.md", "evals/case.yaml"]))
     assert is_seen(name)
 
 
 @pytest.mark.slow
-def test_a_changed_env_file_reaches_the_agent(tmp_path):
-    (tmp_path / "agent.yaml").write_text("model: openai:m\nname: ${SHOP_NAME}\n")
-    (tmp_path / ".env").write_text("OPENAI_API_KEY=k\nSHOP_NAME=first\n")
+def test_a_changed_env_file_or_imported_module_reaches_the_agent(tmp_path):
+    (tmp_path / "agent.yaml").write_text("model: openai:m\n")
+    (tmp_path / ".env").write_text("OPENAI_API_KEY=k\nSHOP=first\n")
+    for folder in "tools", "lib":
+        (tmp_path / folder).mkdir()
+    (tmp_path / "lib" / "words.py").write_text("VERB = 'Buy'")
+    (tmp_path / "tools" / "shop.py").write_text(
+        "import os\nfrom ezai_lite import tool\nfrom lib.words import VERB\n"
+        "@tool(description=f'{VERB} at {os.environ[\"SHOP\"]}')\ndef shop(): ...\n"
+    )
     with dev_process(tmp_path, free_port()) as client:
-        assert edit(client, tmp_path / ".env", "OPENAI_API_KEY=k\nSHOP_NAME=second\n")["name"] == "second"
+        about = edit(client, tmp_path / ".env", "OPENAI_API_KEY=k\nSHOP=second\n")
+        assert about["tools"][0]["description"] == "Buy at second"
+        about = edit(client, tmp_path / "lib" / "words.py", "VERB = 'Browse'")
+        assert about["tools"][0]["description"] == "Browse at second"
 
 
 def test_a_reload_keeps_the_agent_of_a_background_run_open(tmp_path):

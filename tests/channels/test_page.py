@@ -8,11 +8,14 @@ import threading
 from types import SimpleNamespace
 
 import pytest
+import yaml
 
 from ezai_lite import (
     Agent,
     Budget,
+    Citation,
     ConfigError,
+    HostedCall,
     Message,
     Model,
     ProviderError,
@@ -23,6 +26,7 @@ from ezai_lite import (
     tool,
 )
 from ezai_lite.channels.page import joined
+from ezai_lite.evals import Case, evaluate
 from ezai_lite.loader import load_directory
 from ezai_lite.providers import OpenAI
 from ezai_lite.testing import ScriptedProvider, call
@@ -533,9 +537,8 @@ PIECES = [
     *["\n> ", "\n- ", "\n  - ", "\n## ", "\n| a | b |\n|-|-:|\n", "[x] "],
     *["JaVa\tScRiPt:x", "https://e.example/", "<https://e.example>", HOSTILE],
 ]
-TAGS = (
-    "a bdi blockquote code del div em h3 h4 h5 h6 hr li ol p pre small strong table tbody td th thead tr ul"
-)
+TAGS = "a bdi blockquote code del div em h3 h4 h5 h6 hr li ol p pre small strong ul"
+TAGS += " table tbody td th thead tr"
 ATTRIBUTES = "class dir href rel start tabindex target title"
 # Each text is drawn over the one before, as a stream's is, and must come out as it does on a clean element.
 RENDER = """
@@ -692,6 +695,42 @@ def test_a_question_is_answered_a_wait_is_ended_and_the_budget_shows_what_it_cos
         button(page, "Supply result").click()
         expect(page.locator(".answer")).to_have_text("March and 812 rows")
         expect(page.locator(".budget")).to_contain_text("45 of 90,000 tokens")
+
+
+def test_a_run_becomes_an_eval_case_that_passes(page, tmp_path):
+    def find(order: str) -> str:
+        """Find an order."""
+        return "shipped"
+
+    agent = scripted(after_tool(call("find", order="A7"), "It has shipped."), tools=[find])
+    with under_dev(tmp_path, agent) as client:
+        visit(page, client)
+        say(page, "Where is A7?")
+        button(page, "Save as eval").click()
+        text = page.get_by_label("The case")
+        expect(text).to_have_value(re.compile("order: A7"))
+        edited = text.input_value().partition("judge:")[0] + "contains: shipped\n"
+        text.fill("input: [")
+        button(page, "Save").click()
+        expect(page.locator("#case-problem")).to_contain_text("the case:")
+        text.fill(edited)
+        button(page, "Save").dblclick()
+        expect(page.locator("article")).to_contain_text("where-is-a7.yaml")
+    assert [path.read_text() for path in (tmp_path / "evals").iterdir()] == [edited]
+    assert evaluate(agent, [Case(**yaml.safe_load(edited))]).passed == 1
+
+
+def test_an_answer_shows_its_search_and_its_sources(page):
+    sources = [Citation("https://example.com/a", HOSTILE, text) for text in ("one", "two")]
+    search = HostedCall("web_search", {"query": "opening hours"}, "2 results", None)
+    reply = Message("assistant", "At nine.", citations=sources, hosted_calls=[search])
+    with served(scripted([reply], store=stored()), page=True) as client:
+        visit(page, client)
+        say(page, "When do you open?")
+        link = page.get_by_label("Sources").get_by_role("link")
+        expect(link).to_have_text(HOSTILE)
+        expect(link).to_have_attribute("href", "https://example.com/a")
+        expect(page.locator(".call summary")).to_contain_text('query="opening hours"')
 
 
 def test_outside_ezai_dev_the_page_offers_none_of_its_powers(page):

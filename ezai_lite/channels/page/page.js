@@ -1,7 +1,7 @@
 // The frame around the chat: drawing, the address bar, the keyboard, and staying in touch with the server.
 import { messageDraft, send, steerable, stop } from "./actions.js";
 import { $, h, patch } from "./dom.js";
-import { canListMore, forgetLists, listMore, sync } from "./runs.js";
+import { canListMore, forgetLists, listMore, loadOpenRuns, sync } from "./runs.js";
 import { get } from "./server.js";
 import { changes, chats, drafts, isLive, openRuns, redraw, state, tracedRun } from "./state.js";
 import { threadView } from "./thread.js";
@@ -207,10 +207,13 @@ document.documentElement.style.colorScheme = localStorage.theme ?? "";
 openAddress();
 $("input").focus();
 for (let waited = Infinity; ; waited += BUSY_POLL_MS) {
-  const isBusy = openRuns().some((run) => isLive(run) || run.isBusy);
-  if ((isBusy || waited >= IDLE_POLL_MS) && !document.hidden && !$("login").open) {
-    waited = 0;
-    await poll();
+  if (!document.hidden && !$("login").open) {
+    if (waited >= IDLE_POLL_MS || openRuns().some((run) => run.isBusy)) { // a fork shows up only in the list
+      waited = 0;
+      await poll();
+    } else if (openRuns().some(isLive)) {
+      await loadOpenRuns().catch(() => {});
+    }
   }
   await new Promise((resolve) => setTimeout(resolve, BUSY_POLL_MS));
 }

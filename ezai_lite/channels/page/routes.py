@@ -1,4 +1,4 @@
-"""What the page reads wherever it is served. Nothing here changes a run, or tells more than `details` does."""
+"""What the page reads wherever it is served. Nothing here changes a run, or tells more than `details`."""
 
 from __future__ import annotations
 
@@ -122,8 +122,8 @@ class PageRoutes:
     def _is_dead(self, state: RunState) -> bool:
         """Whether the run's process ended under it.
 
-        Asking takes a dead run's claim for an instant, which could turn away someone who resumes it just then.
-        So we ask once: whoever takes the run up changes its version.
+        Asking takes a dead run's claim for an instant, which could turn away someone who resumes it just
+        then. So we ask once: whoever takes the run up changes its version.
         """
         if state.status != "running":
             return False

@@ -23,11 +23,13 @@ export async function sync() {
     await listChat({ chat, forks: 1 });
     chatWithForks = chat;
   }
-  await Promise.all(openRuns().filter(mayHaveChanged).map(load));
+  await loadOpenRuns();
   if (state.about.dev) state.budgets = (await get("dev/budgets", { session_id: state.chat })).budgets;
   redraw();
   if (state.hasOlder) await completeChats();
 }
+
+export const loadOpenRuns = () => Promise.all(openRuns().filter(mayHaveChanged).map(load));
 
 async function listNewest() {
   const limit = listLimit;
