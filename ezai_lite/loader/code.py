@@ -140,9 +140,20 @@ def _home(name: str, importer: dict[str, Any]) -> str | None:
         if spec is None or spec.name == importer["__name__"] or _is_standard(name):
             continue
         # As in Python itself, a folder without __init__.py gives way to an installed package.
-        if spec.loader or name == "tools" or not (name in sys.modules or find_spec(name)):
+        if spec.loader or name == "tools" or not _is_installed_elsewhere(name, spec):
             return spec.name
     return None
+
+
+def _is_installed_elsewhere(name: str, own: ModuleSpec) -> bool:
+    """Under `python -m`, `sys.path` may lead to the agent's own folder, which would then never reload."""
+    if name in sys.modules:
+        return True
+    found = find_spec(name)
+    if found is None:
+        return False
+    own_folders = set(map(os.path.realpath, own.submodule_search_locations or ()))
+    return set(map(os.path.realpath, found.submodule_search_locations or ())) != own_folders
 
 
 def _is_standard(name: str) -> bool:
