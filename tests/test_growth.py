@@ -17,6 +17,7 @@ import pytest
 
 from ezai_lite import Agent, Cancelled, LimitExceeded, Limits, ProviderError, RunContext, SQLiteStore
 from ezai_lite.providers import OpenAI
+from tests.benchmarks import report
 from tests.benchmarks.model import serve
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="handles are counted in /dev/fd")
@@ -254,3 +255,16 @@ def test_the_benchmark_measures_every_row_and_draws_its_chart(tmp_path):
         figures = [float(cell.split()[0].replace(",", "")) for cell in (ours, by_hand)]
         assert float(ratio.rstrip("×")) == pytest.approx(figures[0] / figures[1], rel=0.02, abs=0.01)
     assert len(ElementTree.parse(chart).findall(".//{*}rect")) == 8
+    assert "| On SQLite | ezai_lite |" in done.stdout
+
+
+def test_pasting_replaces_the_rows_that_were_measured_and_keeps_the_rest(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(report, "_printed", [])
+    page = tmp_path / "page.md"
+    head, other = "Text.\n\n| Job | ms |\n| --- | --- |\n", "\n| Job | MiB |\n| --- | --- |\n| a | 1 |\n"
+    page.write_text(f"{head}| a | 1 |\n| b | 2 |\n{other}")
+    report.print_table(["Job", "ms"], [["c", "30"], ["a", "10"]])
+    report.print_table(["Job", "µs"], [["a", "5"]])
+    report.paste(page)
+    assert page.read_text() == f"{head}| a | 10 |\n| b | 2 |\n| c | 30 |\n{other}"
+    assert "no table with the header | Job | µs |" in capsys.readouterr().err

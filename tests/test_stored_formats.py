@@ -18,6 +18,7 @@ from ezai_lite import Compaction, ContextBuilder, File, Message, Result, SQLiteS
 from ezai_lite.testing import call
 from tests.agents import ids, reply, scripted, sent, texts
 from tests.runtime.bank import ANSWER, Ledger, settle, team
+from tests.stores import only_on
 
 RELEASES = sorted((Path(__file__).parent / "fixtures").glob("release_*"))
 PNG = b"\x89PNG\r\n\x1a\n"
@@ -95,7 +96,20 @@ def test_a_call_in_doubt_is_still_in_doubt(old):
     assert agent.resume(result, retry=ids(result)).text == "Wired."
 
 
-def test_runs_are_listed_added_up_and_pruned_and_the_rest_resumes(old, release):
+def copied(old, store):
+    """`store`, with the logs and values that the release's code would have written there."""
+    old.size("this opens it")
+    for (log,) in old._db.execute("SELECT DISTINCT log FROM ezai_records").fetchall():
+        store.append(log.decode(), 0, old.read(log.decode()))
+    for row in old._db.execute("SELECT * FROM ezai_values").fetchall():
+        store.put(*(cell.decode() for cell in row))
+    return store
+
+
+@only_on("sqlite", "plain", "postgres")
+def test_runs_are_listed_added_up_and_pruned_and_the_rest_resumes(old, release, store):
+    if not isinstance(store, SQLiteStore):
+        old = copied(old, store)
     runs = old.runs()
     assert [run.run_id for run in old.runs("paused")] == ["paused"] and len(old.runs(user_id="ada")) == 4
     assert [each.id for each in old.sessions(user_id="ada")] == ["chat"]

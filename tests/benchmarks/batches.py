@@ -30,7 +30,8 @@ def print_memory(rig):
 
 def print_account(rig):
     got = rig.figures(OURS, "account", 500)
-    print(f"One account in a store 8 ms away admits {figure(got['done'] / got['wall_s'])} calls a second.\n")
+    rate = figure(got["done"] / got["wall_s"])
+    print_table(["One `Budget` account", "Model calls a second"], [["In a store that is 8 ms away", rate]])
 
 
 TABLES = {"batch-account": print_account, "batch-rate": print_rate, "batch-memory": print_memory}
