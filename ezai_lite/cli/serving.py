@@ -111,16 +111,17 @@ def serve(args: Namespace, terminal: Terminal) -> int:
 
 
 def _deps_for(http: channels.HttpChannel | None, served: list[Any]) -> Callable[[Result], Any] | None:
-    """The HTTP channel's deps, but never for a run that began in Slack, whose users are others."""
+    """Slack's deps for a run that began there, and the HTTP channel's for any other: their users differ."""
     for_http = http.deps_for if http else None
-    if for_http is None:
+    slack = next((each for each in served if isinstance(each, channels.SlackChannel)), None)
+    if for_http is None and (slack is None or slack.deps is None):
         return None
-    from ..channels.slack.conversation import member_of
 
     def deps_for(result: Result) -> Any:
-        for channel in served:
-            if isinstance(channel, channels.SlackChannel) and member_of(result.run_id):
-                return channel.deps_for(result)
+        if slack and slack.began(result):
+            return slack.deps_for(result)
+        if for_http is None:
+            raise ConfigError("it had deps that no channel here gives; call recover(deps_for=...) yourself")
         return for_http(result)
 
     return deps_for

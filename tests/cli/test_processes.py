@@ -1,5 +1,6 @@
 """The command as a process: on a terminal, under signals, and as a server."""
 
+import hmac
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import select
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -31,7 +33,10 @@ class Screen:
         self.master, slave = os.openpty()
         env = {**os.environ, "PYTHONPATH": str(ROOT), "TERM": "xterm"}
         streams = {"stdin": slave, "stdout": slave, "stderr": slave, **streams}
+        # A shell's background job ignores Ctrl-C, and its children would inherit that.
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)
         self.process = subprocess.Popen([sys.executable, "-m", "ezai_lite", *argv], env=env, **streams)
+        signal.signal(signal.SIGINT, before)
         os.close(slave)
         self.seen, self.position = b"", 0
 
@@ -247,16 +252,28 @@ def test_serve_takes_slacks_events_on_the_http_port(start, shop, model):
     write(shop, {"channels/slack.yaml": f"bot_token: xoxb-1\nsigning_secret: abc\nbase_url: {model.url}"})
     screen = start("serve", "shop", "--port", "0")
     url = screen.expect(r"http://127.0.0.1:\d+ ").strip()
-    assert "sign" in requests.post(f"{url}/slack/events", json={}).json()["error"].lower()
+    body = '{"type": "url_verification", "challenge": "c1"}'
+    now = str(int(time.time()))
+    for secret, status in (b"abd", 401), (b"abc", 200):
+        signature = hmac.new(secret, f"v0:{now}:{body}".encode(), "sha256").hexdigest()
+        headers = {"X-Slack-Request-Timestamp": now, "X-Slack-Signature": f"v0={signature}"}
+        reply = requests.post(f"{url}/slack/events", data=body, headers=headers)
+        assert (reply.status_code, "c1" in reply.text) == (status, status == 200)
     assert screen.stop() == 0
 
 
-def test_serve_recovers_a_run_with_the_deps_of_the_channel_that_began_it(start, shop, model):
+@pytest.mark.parametrize(
+    ("web_deps", "seen", "status"),
+    [("lambda environ: 'from the web'", "deps: from the web", "done"), ("None", "no channel here", "paused")],
+)
+def test_serve_recovers_a_run_with_the_deps_of_the_channel_that_began_it(
+    start, shop, model, web_deps, seen, status
+):
     code = """
         from ezai_lite.channels import HttpChannel, SlackChannel
-        http = HttpChannel(port=0, deps=lambda environ: "from the web")
+        http = HttpChannel(port=0, deps=WEB)
         slack = SlackChannel(bot_token="xoxb-1", signing_secret="a", base_url=URL, deps=lambda member: member)
-    """.replace("URL", repr(model.url))
+    """.replace("URL", repr(model.url)).replace("WEB", web_deps)
     told = "def check(text, ctx): print(f'deps: {ctx.deps}.')"
     settings = f"{DESK['agent.yaml']}\noutput_guardrails: [told.check]"
     write(shop, {**DESK, "agent.yaml": settings, "channels/both.py": code, "tools/told.py": told})
@@ -265,7 +282,8 @@ def test_serve_recovers_a_run_with_the_deps_of_the_channel_that_began_it(start, 
     with load(shop) as agent:
         for run_id in "web", "slack:T1:C1:1.0:U1":
             agent.run("Export", run_id=run_id, deps="first")
-    start("serve", "shop").expect(r"(?s)deps: from the web\..*deps: U1\.")
+        start("serve", "shop").expect(rf"(?s){seen}.*deps: U1\.")
+        assert agent.store.result("web").status == status
 
 
 def test_the_scheduler_stops_cleanly_on_sigterm(start):

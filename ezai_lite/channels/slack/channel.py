@@ -66,19 +66,24 @@ class SlackChannel:
         self.path = path
         self.max_runs = max_runs
         self._base_url = base_url.rstrip("/")
-        self._deps = deps
+        self.deps = deps
         self._news = threading.Event()
 
     def http_routes(self, agent: Agent) -> dict[str, Callable[[Request], Response]]:
         """The one route, for events and clicks alike. `serve` mounts it; `wsgi_app` takes it as `routes=`."""
         return {self.path: partial(self._receive, _store_of(agent), agent.name)}
 
+    def began(self, result: Result) -> bool:
+        """Whether a run began in Slack, or brings a late result to one that did."""
+        is_late = result.trigger == "delivery" and (result.user_id or "").startswith("slack:")
+        return is_late or member_of(result.run_id) is not None
+
     def deps_for(self, result: Result) -> Any:
         """The deps of a run that began in Slack, in the form that `agent.recover` and `deliver` take."""
         return self._deps_of(result.run_id)
 
     def _deps_of(self, run_id: str) -> Any:
-        return self._deps(member_of(run_id)) if self._deps else None
+        return self.deps(member_of(run_id)) if self.deps else None
 
     def _receive(self, store: Store, agent: str, request: Request) -> Response:
         """Slack wants its answer in 3 s, so this only stores. If that fails, Slack sends the event again."""
