@@ -4,9 +4,7 @@ from typing import TYPE_CHECKING
 
 from .agent import Agent
 from .context.builder import ContextBuilder
-from .context.markdown import Markdown
 from .core.completion import Settings
-from .core.content import File, Lazy
 from .core.errors import (
     AuthError,
     Cancelled,
@@ -54,10 +52,12 @@ from .journal.result import Call, Result
 from .models import Model
 from .runtime.limits import Limits
 from .runtime.teams import Handoff
-from .tools import Registry, Tool, tool
+from .tools import Registry, Tool
 
 if TYPE_CHECKING:
     from .context.compaction import Compaction
+    from .context.markdown import Markdown
+    from .core.content import File, Lazy
     from .loader import load
     from .skills import Skill
     from .store.budgets import Budget
@@ -66,11 +66,15 @@ if TYPE_CHECKING:
     from .store.sqlite import SQLiteStore
     from .store.store import Store
     from .store.tools import forget, remember
+    from .tools import tool
 else:
     __getattr__ = lazy_exports(
         __name__,
         {
             ".context.compaction": "Compaction",
+            ".context.markdown": "Markdown",
+            ".core.content": "File Lazy",
+            ".tools": "tool",
             ".loader": "load",
             ".store.postgres": "PostgresStore",
             ".store.sqlite": "SQLiteStore",

@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from .core.content import Content
 from .core.errors import ConfigError
 from .core.events import Event, EventOf
 from .core.ids import ANYONE, to_id
@@ -22,6 +21,7 @@ from .runtime.options import Caller, Options
 if TYPE_CHECKING:
     from datetime import timedelta
 
+    from .core.content import Content
     from .core.stop import Flag
     from .journal.calls import Pending
     from .journal.records import IfBusy, Verdict

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 from ..core.errors import ConfigError
 from ..core.messages import Message
 from ..core.run_context import RunContext
-from .markdown import Instructions, to_text
 
 if TYPE_CHECKING:
     from .compaction import Compaction
+    from .markdown import Instructions
 
 SKIPPABLE = ("history", "skills", "memory")
 
@@ -35,7 +35,11 @@ class ContextBuilder:
 
     def system(self, instructions: Instructions, catalog: str, ctx: RunContext) -> list[Message]:
         """What comes before the history. It is built once an invocation, so that prompts stay byte-stable."""
-        sections = [to_text(instructions, ctx), "" if self.skips(ctx.trigger, "skills") else catalog]
+        if instructions is not None and not isinstance(instructions, str):
+            from .markdown import to_text
+
+            instructions = to_text(instructions, ctx)
+        sections = [instructions, "" if self.skips(ctx.trigger, "skills") else catalog]
         if ctx.memory is not None and not self.skips(ctx.trigger, "memory"):
             # As JSON, a remembered value cannot pass for a heading or an instruction of ours.
             facts = json.dumps(ctx.memory.copy(), ensure_ascii=False, indent=1)  # type: ignore[attr-defined]

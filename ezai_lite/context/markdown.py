@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Union
 
-from ..core.content import Content, to_parts
+from ..core.content import Content
 from ..core.errors import ConfigError
+from ..core.messages import to_parts
 from ..core.run_context import RunContext
 
 Instructions = Union[Content, "Markdown", Callable[[RunContext], Union[Content, "Markdown", None]], None]

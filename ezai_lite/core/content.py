@@ -1,4 +1,4 @@
-"""What a message is made of: text, files, and references that become one of the two when first needed."""
+"""What a message holds besides text: files, and references that become text or a file when first needed."""
 
 from __future__ import annotations
 
@@ -138,12 +138,6 @@ Part = Union[str, File, Lazy]
 Content = Union[Part, Sequence[Part]]
 
 
-def to_parts(content: Content) -> tuple[Part, ...]:
-    """One part or several as a tuple, without empty text."""
-    if isinstance(content, str):
-        return (content,) if content else ()
-    parts: Sequence[Any] = content if isinstance(content, (list, tuple)) else (content,)
-    for part in parts:
-        if not isinstance(part, (str, File, Lazy)):
-            raise ConfigError(f"content is text, a File, a Lazy or a list of them, not {type(part).__name__}")
-    return tuple(part for part in parts if part)
+def check_part(part: object) -> None:
+    if not isinstance(part, (str, File, Lazy)):
+        raise ConfigError(f"content is text, a File, a Lazy or a list of them, not {type(part).__name__}")

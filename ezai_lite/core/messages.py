@@ -4,12 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .content import Content, File, to_parts
 from .errors import ConfigError
 
+if TYPE_CHECKING:
+    from .content import Content, File, Part
+
 ROLES = ("system", "user", "assistant", "tool")
+
+
+def to_parts(content: Content) -> tuple[Part, ...]:
+    """One part or several as a tuple, without empty text."""
+    if isinstance(content, str):
+        return (content,) if content else ()
+    parts: Sequence[Any] = content if isinstance(content, (list, tuple)) else (content,)
+    for part in parts:
+        if not isinstance(part, str):
+            from .content import check_part
+
+            check_part(part)
+    return tuple(filter(None, parts))
+
+
+def encodable(text: str) -> str:
+    """Lone surrogates, as in badly named files, would fail every later encoding."""
+    return text if text.isascii() else text.encode("utf-8", "replace").decode()
 
 
 class ToolCall(NamedTuple):
@@ -137,7 +157,12 @@ class Message:
 
     @property
     def files(self) -> list[File]:
-        return [part for part in self.content if isinstance(part, File)]
+        others = [part for part in self.content if not isinstance(part, str)]
+        if not others:
+            return []
+        from .content import File
+
+        return [part for part in others if isinstance(part, File)]
 
     def replace(self, **changes: Any) -> Message:
         return Message(**dict(zip(self.__slots__, _all_fields(self)), **changes))
@@ -154,7 +179,8 @@ class Message:
         whole = self.resolved()
         saved: dict[str, Any] = {"role": self.role, "content": whole.text}
         if len(whole.content) > 1 or whole.files:
-            saved["content"] = [part.to_dict() if isinstance(part, File) else part for part in whole.content]
+            parts: Sequence[Any] = whole.content
+            saved["content"] = [part if isinstance(part, str) else part.to_dict() for part in parts]
         saved.update((key, getattr(self, key)) for key in self._FIELDS if getattr(self, key))
         if self.tool_calls:
             saved["tool_calls"] = [
@@ -169,7 +195,9 @@ class Message:
     def from_dict(cls, saved: dict[str, Any]) -> Message:
         try:
             content = saved.get("content") or ()
-            if not isinstance(content, str):
+            if content and not isinstance(content, str):
+                from .content import File
+
                 content = [part if isinstance(part, str) else File.from_dict(part) for part in content]
             fields = {key: saved[key] for key in cls._FIELDS if key in saved}
             fields["tool_calls"] = [ToolCall(**call) for call in fields.get("tool_calls", ())]

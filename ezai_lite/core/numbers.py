@@ -13,6 +13,8 @@ NUMBERS = {
     "max_total_tokens": (int, 0),
 }
 
+MAX_DEPTH = 100  # of the JSON that tools take and give
+
 
 def check_number(name: str, value: Any) -> Any:
     """`value` as the kind of number that `name` takes. Any other name, and `None`, pass."""

@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from numbers import Number
 from typing import Any
 
-from ..core.content import Content, to_parts
+from ..core.content import Content
 from ..core.errors import ConfigError
 from ..core.ids import to_id
+from ..core.messages import to_parts
 from ..core.numbers import check_number
 from ..journal.result import Result
 from ..schema import to_json

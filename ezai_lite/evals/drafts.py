@@ -8,9 +8,9 @@ import re
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import ConfigError
+from ..core.messages import encodable
 from ..core.yaml_text import parse_yaml
 from ..journal.result import Result, state_of
-from ..schema.values import encodable
 from ..tracing import plain
 from .patterns import attempted_calls
 

@@ -10,10 +10,9 @@ import binascii
 import json
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from ..core.completion import Request, Settings, ToolSpec
-from ..core.content import File
 from ..core.errors import ConfigError
 from ..core.log import log
 from ..core.messages import Message
@@ -22,6 +21,8 @@ from .history import mend
 from .reply import Reply
 from .rules import Rules, is_plain, matches
 
+if TYPE_CHECKING:
+    from ..core.content import File
 JSON = dict[str, Any]
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 

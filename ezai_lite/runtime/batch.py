@@ -13,10 +13,11 @@ import os
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ..core.content import Content, Lazy, to_parts
+from ..core.content import Content, Lazy
 from ..core.errors import AuthError, ConfigError, EzaiError, LimitExceeded, RateLimitError
 from ..core.ids import to_id
 from ..core.log import log
+from ..core.messages import to_parts
 from ..core.stop import Stop
 from ..journal.result import Result
 from ..journal.state import RunState

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 from ..context.builder import ContextBuilder
-from ..context.markdown import Instructions
 from ..core.completion import Settings
 from ..core.errors import ConfigError
 from ..core.events import Event
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
 
     from typing_extensions import Self, Unpack
 
+    from ..context.markdown import Instructions
     from ..guardrails import Guardrail
     from ..models import Model
     from ..providers import Provider

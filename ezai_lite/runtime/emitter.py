@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from ..core.errors import is_host_timeout
 from ..core.events import BaseEvent, Event
 from ..core.log import log
-from ..tracing.spans import SpanTree
 from .definition import Hook
+from .spans import SpanTree
 
 
 class Emitter:

@@ -7,10 +7,9 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ..core.content import Content, Part, to_parts
 from ..core.errors import ConfigError
 from ..core.log import log
-from ..core.messages import Message
+from ..core.messages import Message, to_parts
 from ..core.run_context import RunContext
 from ..journal.state import RunState
 from ..providers.history import mend
@@ -20,6 +19,7 @@ from .invocation import Invocation
 from .options import Caller, Options
 
 if TYPE_CHECKING:
+    from ..core.content import Content, Part
     from ..journal.records import IfBusy, ResumeRecord, StartRecord, StoredDecision
 
 

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from ..core.content import Content
 from ..core.errors import Cancelled, LimitExceeded, StoreError, ToolError, is_host_timeout
 from ..core.events import Event, HandoffEvent, ToolDone, ToolStart
 from ..core.log import log
@@ -22,6 +21,7 @@ from .invocation import Invocation
 from .teams import AgentTool
 
 if TYPE_CHECKING:
+    from ..core.content import Content
     from ..journal.records import Record, ResultRecord, StartedRecord
 
 MAX_REPEATS = 3  # of an idempotent call that stays in doubt, before a person is asked

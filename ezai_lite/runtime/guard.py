@@ -6,13 +6,14 @@ import json
 import re
 import time
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from types import FunctionType
+from typing import TYPE_CHECKING, Any
 
 from ..core.content import Part
 from ..core.errors import GuardrailTripped, is_host_timeout
 from ..core.events import Event, GuardrailEvent
 from ..core.run_context import RunContext
-from ..tools.signature import with_context
+from ..tools.signature import EITHER, POSITIONAL, REQUIRED, STAR, Signature, from_code
 
 if TYPE_CHECKING:
     from ..guardrails import Guardrail
@@ -101,3 +102,31 @@ def _legible(escape: re.Match[str]) -> str:
 
 def _unspaced(escape: re.Match[str]) -> str:
     return escape[0].rstrip() if json.loads(f'"{escape[0]}"') < " " else escape[0]
+
+
+def with_context(guardrail: Callable[..., Any]) -> Callable[[str, RunContext], Any]:
+    """Any guardrail as a function of the text and the context. It gets the context if it wants it."""
+    signature = Signature(guardrail)
+    name = _context_name(signature)
+    if name is None:
+        return lambda text, ctx: guardrail(text)
+    leading = signature.of_kind(POSITIONAL, EITHER)[1:]
+    names = [each.name for each in leading]
+    if name not in names:
+        return lambda text, ctx: guardrail(text, **{name: ctx})
+    between = [each.default for each in leading[: names.index(name)]]
+    return lambda text, ctx: guardrail(text, *between, ctx)
+
+
+def _context_name(signature: Signature) -> str | None:
+    outermost = signature.layers[0]
+    own = from_code(outermost) if isinstance(outermost, FunctionType) else []
+    if len(own) == 1 and own[0].kind != STAR:
+        return None  # a decorator that takes the text alone supplies the other arguments itself
+    after_text = signature.named[1:]
+    for each in after_text:
+        if signature.is_context(each.annotation):
+            return each.name
+    if after_text and after_text[0].default is REQUIRED:
+        return after_text[0].name
+    return None

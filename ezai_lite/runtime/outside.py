@@ -13,11 +13,11 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
-from ..core.content import Content, to_parts
+from ..core.content import Content
 from ..core.errors import ConfigError, EzaiError, RunConflict, is_host_timeout
 from ..core.ids import ANYONE, to_id
 from ..core.log import log
-from ..core.messages import Message
+from ..core.messages import Message, to_parts
 from ..core.stop import Stop
 from ..journal.calls import TIMED_OUT, CallState
 from ..journal.result import Result

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_args, get_orig
 
 from ..core.errors import ConfigError
 from . import forms
+from .compounds import choice
 from .docstring import parse_docstring
 from .formats import format_shape
 from .scope import Scope, annotations_of, form_of
@@ -42,7 +43,7 @@ def class_shape(describer: Describer, annotation: Any, outer: Scope) -> Shape:
     elif not isinstance(kind, type):
         raise _undescribable(annotation)
     elif issubclass(kind, Enum) and len(kind):
-        return forms.choice(list(kind))
+        return choice(list(kind))
     elif hasattr(kind, "model_json_schema") and hasattr(kind, "model_validate"):
         build = _model
     elif any(

@@ -2,29 +2,15 @@
 
 from __future__ import annotations
 
-import collections
 import json
-from collections import abc
 from collections.abc import Callable
 from enum import Enum
-from typing import Annotated, Any, ForwardRef, TypeVar, get_args, get_origin
+from typing import Annotated, Any, ForwardRef, get_origin
 
 from ..core.errors import ConfigError
 from . import forms
-from .scope import Scope, form_of
+from .scope import Scope
 from .shape import Shape
-from .values import to_json
-
-_ARRAYS: dict[Any, Any] = {
-    **{kind: kind for kind in (list, tuple, set, frozenset, collections.deque)},
-    **dict.fromkeys((abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable), list),
-    **dict.fromkeys((abc.Set, abc.MutableSet), set),
-}
-_MAPS: dict[Any, Any] = {
-    **dict.fromkeys((dict, abc.Mapping, abc.MutableMapping), dict),
-    collections.OrderedDict: collections.OrderedDict,
-}
-_QUALIFIERS = ("Final", "Required", "NotRequired", "ReadOnly")
 
 
 def shape_of(annotation: Any) -> Shape:
@@ -85,6 +71,8 @@ class Describer:
         elif note:
             shape = shape.noting(description=shape.schema.get("description", note))
         if isinstance(default, (str, int, float, Enum)):
+            from .values import to_json
+
             shape = shape.noting(default=to_json(default))
         return shape
 
@@ -97,45 +85,6 @@ class Describer:
         kind = type(None) if annotation is None else get_origin(annotation) or annotation
         if isinstance(kind, type) and kind in forms.SCALARS:
             return forms.SCALARS[kind]
-        if isinstance(kind, type) and (kind in _ARRAYS or kind in _MAPS):
-            return self._container(annotation, kind, scope)
-        return self._construct(annotation, scope)
+        from .constructs import construct_shape
 
-    def _construct(self, annotation: Any, scope: Scope) -> Shape:
-        form, arguments = form_of(annotation), get_args(annotation)
-        if form == "Union":
-            return forms.union([self.shape(option, scope) for option in arguments])
-        if form == "Literal":
-            return forms.choice(arguments)
-        if form in _QUALIFIERS:
-            return self.shape(arguments[0], scope)
-        if get_origin(annotation) is Annotated:
-            from .markers import marked
-
-            return marked(self.shape(arguments[0], scope), arguments[1:])
-        if isinstance(annotation, TypeVar):
-            return scope.variables.get(annotation) or self.shape(annotation.__bound__ or Any, scope)
-        if hasattr(annotation, "__supertype__"):  # a NewType
-            return self.shape(annotation.__supertype__, scope)
-        if type(annotation).__name__ == "InitVar":
-            return self.shape(annotation.type, scope)
-        from .classes import class_shape
-
-        return class_shape(self, annotation, scope)
-
-    def _container(self, annotation: Any, kind: type, scope: Scope) -> Shape:
-        arguments = get_args(annotation)
-        if kind is tuple and hasattr(annotation, "__args__") and ... not in arguments:
-            return forms.row([self.shape(item, scope) for item in arguments if item != ()])
-        first, second = (
-            self.shape(item, scope) for item in [*(a for a in arguments if a is not ...), Any, Any][:2]
-        )
-        if _ARRAYS.get(kind) in (set, frozenset) and arguments:
-            item = scope.evaluate(arguments[0])
-            if (get_origin(item) or item).__hash__ is None:
-                raise ConfigError(f"the items of {annotation} are not hashable; use a list")
-        if kind in _ARRAYS:
-            return forms.array(first, _ARRAYS[kind])
-        if any(each.get("type") in ("array", "object") for each in first.schema.get("anyOf", [first.schema])):
-            raise ConfigError(f"the keys of {annotation} cannot be written in JSON; use a list of pairs")
-        return forms.mapping(first, second, _MAPS[kind])
+        return construct_shape(self, annotation, scope)

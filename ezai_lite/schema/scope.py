@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import sys
-from types import FrameType
 from typing import Any, ForwardRef, get_origin
 
-from ..core.errors import ConfigError
 from ..core.run_context import RunContext
 
 
@@ -41,61 +39,23 @@ class Scope:
         """A quoted annotation's value; any other as it is."""
         if not isinstance(annotation, (str, ForwardRef)):
             return annotation
+        from .quoted import enclosing_names, evaluate
+
         text = annotation if isinstance(annotation, str) else annotation.__forward_arg__
         # An inherited TypedDict key remembers its own module.
         module = sys.modules.get(getattr(annotation, "__forward_module__", None) or "")
-        names = {**self.names(), **vars(module), **self._enclosing()} if module else self.names()
-        try:
-            try:
-                return eval(text, names)
-            except TypeError:
-                from .old_unions import evaluate
-
-                return evaluate(text, names)
-        except NameError as error:
-            raise ConfigError(
-                f"cannot resolve the annotation {text!r}: {error}; define or import it earlier, "
-                "at the top level of the module and outside `if TYPE_CHECKING`"
-            ) from error
-        except Exception as error:
-            raise ConfigError(f"the annotation {text!r} is not a type: {error}") from error
+        names = {**self.names(), **vars(module), **enclosing_names(self.owner)} if module else self.names()
+        return evaluate(text, names)
 
     def names(self) -> dict[str, Any]:
         if self._names is None:
+            from .quoted import enclosing_names
+
             module = sys.modules.get(getattr(self.owner, "__module__", ""))
             self._names = {
                 "RunContext": RunContext,  # linters move this import under TYPE_CHECKING
                 **(self.outer.names() if self.outer else {}),
                 **getattr(self.owner, "__globals__", getattr(module, "__dict__", {})),
             }
-            self._names.update(self._enclosing())
+            self._names.update(enclosing_names(self.owner))
         return self._names
-
-    def _enclosing(self) -> dict[str, Any]:
-        """Names from the classes and functions around the owner, as far as they can still be found."""
-        owner = self.owner
-        found: dict[str, Any] = {}
-        around = getattr(owner, "__qualname__", "").split(".")[:-1]
-        frame: FrameType | None = sys._getframe() if around else None
-        while frame:
-            if frame.f_code.co_name in around and frame.f_globals.get("__name__") == owner.__module__:
-                found = {**frame.f_locals, **found}
-            frame = frame.f_back
-        for index, cell in enumerate(getattr(owner, "__closure__", None) or ()):
-            try:
-                found[owner.__code__.co_freevars[index]] = cell.cell_contents
-            except ValueError:  # not assigned yet
-                continue
-        holder = sys.modules.get(getattr(owner, "__module__", ""))
-        for name in around:
-            holder = getattr(holder, name, None)
-            found.update(_classes_in(holder))
-        found.update((variable.__name__, variable) for variable in getattr(owner, "__type_params__", ()))
-        if isinstance(owner, type):
-            found.update({owner.__name__: owner, **_classes_in(owner)})
-        return found
-
-
-def _classes_in(holder: Any) -> dict[str, Any]:
-    # Not every attribute: in `date: date = None` the default would hide the type.
-    return {name: item for name, item in getattr(holder, "__dict__", {}).items() if isinstance(item, type)}

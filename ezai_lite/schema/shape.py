@@ -11,7 +11,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from ..core.errors import EzaiError
-from .values import MAX_DEPTH, encodable, to_json
+from ..core.messages import encodable
+from ..core.numbers import MAX_DEPTH
 
 _TOO_DEEP = f"the value is nested more than {MAX_DEPTH} levels deep"
 
@@ -28,6 +29,8 @@ def shorten(text: str, limit: int = 80) -> str:
 
 
 def show(value: Any, limit: int = 80) -> str:
+    from .values import to_json
+
     return shorten(json.dumps(to_json(value, max_items=limit), ensure_ascii=False), limit)
 
 

@@ -8,15 +8,11 @@ from collections.abc import Callable, Iterable, Mapping
 from enum import Enum
 from typing import Any
 
-MAX_DEPTH = 100
+from ..core.numbers import MAX_DEPTH
+
 MAX_ITEMS = 1_000_000
 CUT = "[cut: too many items]"
 _MAX_HEX_BYTES = 64  # enough for a digest or an id
-
-
-def encodable(text: str) -> str:
-    """Lone surrogates, as in badly named files, would fail every later encoding."""
-    return text if text.isascii() else text.encode("utf-8", "replace").decode()
 
 
 def to_json(

@@ -58,7 +58,9 @@ class Arguments:
         rest = next(map(describe, signature.of_kind(STAR_STAR)), None)
         for star in signature.of_kind(STAR):
             if star.annotation is not Any:
-                fields[star.name] = forms.array(describe(star), list)
+                from ..schema.compounds import array
+
+                fields[star.name] = array(describe(star), list)
             elif rest and not signature.named:
                 raise ConfigError(
                     "it takes only *args and **kwargs; use functools.wraps in its decorator, "

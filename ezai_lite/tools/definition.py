@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable, Mapping
 from itertools import islice
 from types import CoroutineType, FunctionType, GeneratorType, MappingProxyType, MethodType
-from typing import Any, Literal, NamedTuple, TypeVar, overload
+from typing import Any, Literal
 
 from ..core.completion import ToolSpec
 from ..core.errors import ConfigError, is_host_timeout
@@ -15,14 +15,12 @@ from ..core.log import log
 from ..core.run_context import RunContext
 from ..schema.docstring import parse_docstring
 from ..schema.scope import Scope
-from ..schema.values import CUT, MAX_ITEMS
 from .arguments import Arguments
 from .names import safe_name
 from .signature import REQUIRED, Signature, is_async, layers_of
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-_MARK = "__tool__"
-_OPTIONS = (
+MARK = "__tool__"
+OPTIONS = (
     "name",
     "description",
     "parallel",
@@ -33,7 +31,7 @@ _OPTIONS = (
     "when",
     "on_timeout",
 )
-_NOT_ASYNC = "it is async, and tools are synchronous; call it from a plain function with asyncio.run"
+NOT_ASYNC = "it is async, and tools are synchronous; call it from a plain function with asyncio.run"
 
 
 class Tool(ToolSpec):
@@ -66,16 +64,16 @@ class Tool(ToolSpec):
         if not callable(function) or (isinstance(function, type) and parameters is None):
             raise ConfigError(f"a tool is a function, a method or a callable instance, not {function!r:.80}")
         signature = Signature(function)
-        for mark in _marks(function):
+        for mark in marks_of(function):
             signature.scope = mark.scope
-        own_name, docstring = _identity(signature.layers)
+        own_name, docstring = identity_of(signature.layers)
         if name is None and own_name == "<lambda>":
             raise ConfigError("a lambda has no name for the model to call; use tool(function, name=...)")
         name = safe_name(own_name) if name is None else name
         prose, notes = parse_docstring(docstring)
         try:
             if is_async(function):
-                raise ConfigError(_NOT_ASYNC)
+                raise ConfigError(NOT_ASYNC)
             self._arguments = Arguments(signature, parameters, notes, flatten)
         except ConfigError as error:
             raise ConfigError(f"tool {name!r}: {error}") from error.__cause__
@@ -153,16 +151,18 @@ class Tool(ToolSpec):
         result = self._arguments.call(self.function, bound, RunContext() if ctx is None else ctx)
         if isinstance(result, CoroutineType):
             result.close()
-            raise ConfigError(f"tool {self.name!r}: {_NOT_ASYNC}")
+            raise ConfigError(f"tool {self.name!r}: {NOT_ASYNC}")
         if not isinstance(result, GeneratorType):
             return result
+        from ..schema.values import CUT, MAX_ITEMS
+
         items = list(islice(result, MAX_ITEMS + 1))
         return [*items[:MAX_ITEMS], CUT] if len(items) > MAX_ITEMS else items
 
     def replace(self, **options: Any) -> Tool:
         """A copy with another name, description or options."""
-        if unknown := options.keys() - _OPTIONS:
-            raise ConfigError(f"Tool.replace takes {', '.join(_OPTIONS)}, not {', '.join(sorted(unknown))}")
+        if unknown := options.keys() - OPTIONS:
+            raise ConfigError(f"Tool.replace takes {', '.join(OPTIONS)}, not {', '.join(sorted(unknown))}")
         changed = copy.copy(self)
         vars(changed).update(options, cache={})
         changed._settle()
@@ -179,7 +179,7 @@ def _takes_one_argument(function: Any) -> bool:
     return bool(signature.parameters) and all(each.default is not REQUIRED for each in signature.named[1:])
 
 
-def _identity(layers: list[Any]) -> tuple[str, str]:
+def identity_of(layers: list[Any]) -> tuple[str, str]:
     """The name and docstring of the outermost layer that has its own."""
     names, docstrings = [], []
     for layer in layers:
@@ -213,81 +213,33 @@ def _docstring(layer: Any) -> str | None:
     return None
 
 
-class _Mark(NamedTuple):
+class Mark:
     """What `@tool` leaves on a function. `scope` remembers local classes after their function returns."""
 
-    options: dict[str, Any]
-    scope: Scope
+    def __init__(self, options: dict[str, Any], scope: Scope) -> None:
+        self.options = options
+        self.scope = scope
 
 
-def _marks(function: Any) -> list[_Mark]:
-    found = [getattr(layer, "__dict__", {}).get(_MARK) for layer in layers_of(function)]
-    return [mark for mark in reversed(found) if isinstance(mark, _Mark)]
-
-
-def is_tool(candidate: object) -> bool:
-    """Whether this is a Tool or was marked with `@tool`."""
-    try:
-        return isinstance(candidate, Tool) or bool(_marks(candidate))
-    except Exception:  # a module's globals hold proxies that raise when they are touched
-        return False
+def marks_of(function: Any) -> list[Mark]:
+    found = [getattr(layer, "__dict__", {}).get(MARK) for layer in layers_of(function)]
+    return [mark for mark in reversed(found) if isinstance(mark, Mark)]
 
 
 def as_tool(function: Tool | Callable[..., Any]) -> Tool:
     """A Tool for a function, a method, a partial or a callable object, with the options of its `@tool`."""
     if isinstance(function, Tool):
         return function
-    if _is_unbound(function):
+    if is_unbound(function):
         raise ConfigError(f"{function.__qualname__} is a method; pass it bound to an instance of its class")
-    options = {key: value for mark in _marks(function) for key, value in mark.options.items()}
+    options = {key: value for mark in marks_of(function) for key, value in mark.options.items()}
     return Tool(function=function, **options)
 
 
-def _is_unbound(function: Any) -> bool:
+def is_unbound(function: Any) -> bool:
     if not isinstance(function, FunctionType) or function.__qualname__.split(".")[-2:-1] in (
         [],
         ["<locals>"],
     ):
         return False
     return any(first.name in ("self", "cls") for first in Signature(function).parameters[:1])
-
-
-@overload
-def tool(function: _Function, /, **options: Any) -> _Function: ...
-@overload
-def tool(
-    *,
-    name: str = ...,
-    description: str = ...,
-    parallel: bool = ...,
-    timeout_s: float | None = ...,
-    needs_approval: bool | Callable[..., Any] = ...,
-    idempotent: bool = ...,
-    max_result_chars: int | None = ...,
-    flatten: bool = ...,
-    when: Callable[[RunContext], object] | None = ...,
-    on_timeout: Literal["error", "pause"] = ...,
-) -> Callable[[_Function], _Function]: ...
-def tool(function: Any = None, /, **options: Any) -> Any:
-    """Mark a function or a method as a tool, with any of `Tool`'s options. It can be called as before."""
-    if unknown := options.keys() - {*_OPTIONS, "flatten"}:
-        raise ConfigError(f"@tool takes {', '.join(_OPTIONS)} and flatten, not {', '.join(sorted(unknown))}")
-    if function is None:
-        return functools.partial(tool, **options)
-    if isinstance(function, (staticmethod, classmethod)):
-        return type(function)(tool(function.__func__, **options))
-    if not callable(function) or isinstance(function, type):
-        raise ConfigError(f"@tool takes a function, not {function!r:.80}; options go by keyword, as in name=")
-
-    # A new function, so that marking one function twice cannot change the first tool's options.
-    @functools.wraps(function, updated=["__dict__"] if isinstance(function, FunctionType) else [])
-    def marked(*args: Any, **keywords: Any) -> Any:
-        return function(*args, **keywords)
-
-    layers = layers_of(function)
-    marked.__name__, marked.__doc__ = _identity(layers)
-    if is_async(function):
-        raise ConfigError(f"tool {marked.__name__!r}: {_NOT_ASYNC}")
-    vars(marked)[_MARK] = _Mark(options, next((mark.scope for mark in _marks(function)), Scope(layers[-1])))
-    as_tool(MethodType(marked, object()) if _is_unbound(marked) else marked)  # fail here, not at first use
-    return marked

@@ -72,7 +72,7 @@ class Signature:
                 break
         plain = isinstance(layer, FunctionType) and "__signature__" not in vars(layer)
         self.parameters = []
-        for index, parameter in enumerate(_from_code(layer) if plain else _from_inspect(layer)):
+        for index, parameter in enumerate(from_code(layer) if plain else _from_inspect(layer)):
             if index < bound and parameter.kind <= EITHER:
                 self.fixed.update([parameter.name] if parameter.kind == EITHER else [])
             elif parameter.name not in self.fixed:
@@ -114,40 +114,7 @@ class Signature:
         return [value for value in given if value is not REQUIRED] + extra, keywords
 
 
-def wants_context(guardrail: Callable[..., Any]) -> bool:
-    """Whether a guardrail has a required second parameter, or a later one that is annotated RunContext."""
-    return _context_name(Signature(guardrail)) is not None
-
-
-def with_context(guardrail: Callable[..., Any]) -> Callable[[str, RunContext], Any]:
-    """Any guardrail as a function of the text and the context. It gets the context if it wants it."""
-    signature = Signature(guardrail)
-    name = _context_name(signature)
-    if name is None:
-        return lambda text, ctx: guardrail(text)
-    leading = signature.of_kind(POSITIONAL, EITHER)[1:]
-    names = [each.name for each in leading]
-    if name not in names:
-        return lambda text, ctx: guardrail(text, **{name: ctx})
-    between = [each.default for each in leading[: names.index(name)]]
-    return lambda text, ctx: guardrail(text, *between, ctx)
-
-
-def _context_name(signature: Signature) -> str | None:
-    outermost = signature.layers[0]
-    own = _from_code(outermost) if isinstance(outermost, FunctionType) else []
-    if len(own) == 1 and own[0].kind != STAR:
-        return None  # a decorator that takes the text alone supplies the other arguments itself
-    after_text = signature.named[1:]
-    for each in after_text:
-        if signature.is_context(each.annotation):
-            return each.name
-    if after_text and after_text[0].default is REQUIRED:
-        return after_text[0].name
-    return None
-
-
-def _from_code(function: FunctionType) -> list[Parameter]:
+def from_code(function: FunctionType) -> list[Parameter]:
     code, annotations = function.__code__, annotations_of(function)
     kinds = [POSITIONAL] * code.co_posonlyargcount + [EITHER] * (code.co_argcount - code.co_posonlyargcount)
     kinds += [KEYWORD] * code.co_kwonlyargcount

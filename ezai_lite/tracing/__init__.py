@@ -1,7 +1,4 @@
-"""Tracers: hooks that show, log or export what runs do.
-
-Every run imports this package for its spans, so each name is imported only when it is first used.
-"""
+"""Tracers: hooks that show, log or export what runs do. Each is imported when it is first used."""
 
 from __future__ import annotations
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Optional
 import pytest
 
 from ezai_lite import ConfigError, RunContext, Tool, guardrails, tool
+from ezai_lite.runtime.guard import with_context
 from ezai_lite.tools import as_tool
-from ezai_lite.tools.signature import wants_context, with_context
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
@@ -121,7 +121,6 @@ class Checker:
     ],
 )
 def test_a_guardrail_gets_the_context_if_it_requires_or_annotates_it(guardrail):
-    assert wants_context(guardrail)
     assert with_context(guardrail)("text", ADMIN) is ADMIN
 
 
@@ -142,7 +141,6 @@ def supplies_its_own(text):
     ],
 )
 def test_other_guardrails_get_the_text_alone(guardrail):
-    assert not wants_context(guardrail)
     assert with_context(guardrail)("text", ADMIN) in ("text", None)
 
 

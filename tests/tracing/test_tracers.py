@@ -19,8 +19,8 @@ from tests.tracing.script import SECRETS, run_with_compaction_and_retry, team
 
 
 def test_a_tracer_is_imported_only_when_it_is_named():
-    code = "import sys, ezai_lite.tracing.spans; print([m for m in sys.modules if '.tracing.' in m])"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "['ezai_lite.tracing.spans']\n"
+    code = "import sys, ezai_lite.tracing; print([m for m in sys.modules if '.tracing.' in m])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
     with pytest.raises(ImportError):
         from ezai_lite.tracing import Missing  # noqa: F401
 

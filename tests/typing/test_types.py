@@ -25,7 +25,7 @@ SLIPS = [
     ("runtime/tool_step.py", '{"type": "hold", "call":', '{"type": "hold", "call_id":'),
     ("runtime/delegate.py", 'state.status != "done"', 'state.status != "finished"'),
     ("runtime/execution.py", "ToolStart(name=call.name, call_id=", "ToolStart(name=call.name, callid="),
-    ("tracing/spans.py", "node.duration_s = event.duration_s", "node.duration_s = event.duration"),
+    ("runtime/spans.py", "node.duration_s = event.duration_s", "node.duration_s = event.duration"),
     ("journal/ending.py", 'end["superseded"] = True', 'end["superceded"] = True'),
 ]
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 
 from ...core.errors import ToolError
 from ...core.signals import Question
-from ..definition import tool
+from ..decorator import tool
 
 
 @tool(idempotent=True)

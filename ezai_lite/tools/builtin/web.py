@@ -22,7 +22,7 @@ from ...core.errors import ToolError
 from ...core.stop import Stop
 from ...core.version import __version__
 from ...transport.adapter import ca_bundle
-from ..definition import tool
+from ..decorator import tool
 
 TIMEOUT_S = 20
 MAX_BYTES = 1_000_000
