@@ -10,7 +10,7 @@ from .core.errors import ConfigError
 from .core.events import Event, EventOf
 from .core.ids import ANYONE, to_id
 from .core.messages import Message
-from .journal.result import Output, Result, budgets_of, state_of
+from .journal.result import Output, Result
 from .journal.state import RunState
 from .runtime.definition import AgentDefinition, Hook, many
 from .runtime.entry import NewInput
@@ -148,9 +148,11 @@ class Agent(AgentDefinition[Output]):
 
         `approve={id: args}` runs a call with other arguments. `by` records who decided.
         """
+        from .runtime.resume import Resume, with_kept_budgets
+
         verdicts: dict[Verdict, Any] = {"approve": approve, "deny": deny, "retry": retry, "results": results}
-        options = Options(deps, limits, self._budgets_for(run, budgets), hooks, cancel)
-        return last_result(self._resume(run, verdicts, by, user_id, options))
+        options = Options(deps, limits, with_kept_budgets(self, run, budgets), hooks, cancel)
+        return last_result(drive(Resume(self, run, options, user_id, by, verdicts)))
 
     def resume_stream(
         self,
@@ -170,10 +172,12 @@ class Agent(AgentDefinition[Output]):
         nested: bool = False,
     ) -> Generator[EventOf[Output], None, None]:
         """`resume`, as its events."""
+        from .runtime.resume import Resume, with_kept_budgets
+
         verdicts: dict[Verdict, Any] = {"approve": approve, "deny": deny, "retry": retry, "results": results}
-        budgets = self._budgets_for(run, budgets)
+        budgets = with_kept_budgets(self, run, budgets)
         options = Options(deps, limits, budgets, hooks, cancel, streaming=True, nested=nested)
-        return self._resume(run, verdicts, by, user_id, options)
+        return drive(Resume(self, run, options, user_id, by, verdicts))
 
     def deliver(
         self,
@@ -290,29 +294,3 @@ class Agent(AgentDefinition[Output]):
         if not any(part.strip() if isinstance(part, str) else part for part in entry.parts):
             raise ConfigError("the input is empty")
         return drive(entry)
-
-    def _resume(
-        self,
-        run: str | Result,
-        verdicts: dict[Verdict, Any],
-        by: str | None,
-        user_id: str | None,
-        options: Options,
-    ) -> Generator[Event, None, None]:
-        from .runtime.resume import Resume
-
-        if isinstance(run, Result):
-            state = state_of(run) if self.store is None else RunState(run.run_id)
-        elif self.store is None:
-            raise ConfigError("without a store, resume takes the Result itself, not its id")
-        else:
-            state = RunState(to_id("run", "" if run is None else run))
-        return drive(Resume(self, state, options, user_id, by, verdicts))
-
-    def _budgets_for(self, run: str | Result, given: Iterable[Budget]) -> Iterable[Budget]:
-        """Without a store, the accounts of a run's own budgets are in the objects that its Result keeps."""
-        if self.store is not None or not isinstance(run, Result):
-            return given
-        given = many("budgets", given)
-        names = [getattr(budget, "name", None) for budget in given]
-        return [*given, *(budget for budget in budgets_of(run) if budget.name not in names)]

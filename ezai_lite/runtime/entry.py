@@ -7,10 +7,8 @@ import time
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ..core.errors import ConfigError
 from ..core.log import log
 from ..core.messages import Message, to_parts
-from ..core.run_context import RunContext
 from ..journal.state import RunState
 from ..providers.history import mend
 from ..store.writer import JournalWriter
@@ -20,7 +18,7 @@ from .options import Caller, Options
 
 if TYPE_CHECKING:
     from ..core.content import Content, Part
-    from ..journal.records import IfBusy, ResumeRecord, StartRecord, StoredDecision
+    from ..journal.records import IfBusy, StartRecord
 
 
 class Entry:
@@ -69,6 +67,8 @@ class Entry:
         return self.options
 
     def begin(self, invocation: Invocation) -> None:
+        from .going_on import go_on, resume_record
+
         go_on(invocation, resume_record(invocation, {}))
 
 
@@ -96,23 +96,10 @@ class NewInput(Entry):
     def is_work(self, state: RunState) -> bool:
         if not state.has_started:
             return True
-        start, caller = state.start, self.caller
-        asked = caller.session_id, caller.user_id, self.agent.name, None
-        stored = start["session_id"], start["user_id"], start["agent"], start["parent_run_id"]
-        if asked != stored or not self._is_same_input(state):
-            raise ConfigError(
-                f"run {state.run_id!r} exists with another input, session, user or agent; use a new run_id"
-            )
+        from .going_on import check_redelivery
+
+        check_redelivery(self.agent, state, self.caller, self.parts, self.options.deps)
         return state.can_go_on(time.time())
-
-    def _is_same_input(self, state: RunState) -> bool:
-        from .guard import Checks
-        from .opening import digest_of
-
-        if digest_of(self.parts) == state.start["digest"]:
-            return True
-        ctx = context_outside(self.agent, state, self.options.deps)
-        return digest_of(Checks(self.guardrails, "input", ctx).of_typed(self.parts)) == state.start["digest"]
 
     def find_caller(self) -> Caller:
         return super().find_caller() if self.state.has_started else self.caller
@@ -164,43 +151,3 @@ class NewInput(Entry):
         if self.history is not None:
             start["history"] = [] if skips_history else mend(self.history)
         return start
-
-
-def resume_record(invocation: Invocation, decisions: dict[str, StoredDecision]) -> ResumeRecord:
-    """With the caller's decisions, and a time-out for each other wait whose time is up."""
-    now, options = time.time(), invocation.options
-    timeouts: dict[str, StoredDecision] = {}
-    if invocation.parent is None:
-        timeouts = {
-            item.pending_id: {"verdict": "timeout", "at": now} for item in invocation.state.timed_out(now)
-        }
-    record: ResumeRecord = {
-        "type": "resume",
-        "limits": options.lasting_limits,
-        "decisions": {**timeouts, **decisions},
-        "at": now,
-    }
-    if options.budgets:
-        record["budgets"] = [budget.terms for budget in options.budgets]
-    return record
-
-
-def go_on(invocation: Invocation, record: ResumeRecord) -> None:
-    invocation.writer.commit(invocation.state, record)
-    if invocation.stored:
-        invocation.stored.enter_session(invocation.stop)
-
-
-def context_outside(agent: AgentDefinition, state: RunState, deps: object) -> RunContext:
-    """The context for a guardrail that checks something for a run, but not in it."""
-    start = state.start
-    user_id = start["user_id"]
-    return RunContext(
-        deps=deps,
-        run_id=state.run_id,
-        session_id=start["session_id"],
-        user_id=user_id,
-        trigger=start["trigger"],
-        agent=agent.name,
-        memory=agent.store.memory(user_id) if agent.store is not None and user_id is not None else None,
-    )

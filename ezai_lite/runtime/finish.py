@@ -2,29 +2,18 @@
 
 from __future__ import annotations
 
-import time
 from typing import TYPE_CHECKING
 
 from ..core.errors import (
-    Cancelled,
-    ContextOverflow,
     EzaiError,
-    LimitExceeded,
-    ProviderError,
-    Refused,
-    is_host_timeout,
 )
 from ..core.log import log
 from ..core.span import Span
 from ..journal.result import Result
 from .invocation import Invocation
-from .model_step import may_be_about_messages
 
 if TYPE_CHECKING:
-    from ..journal.records import EndRecord, Status, StopReason
-
-# With these a server says that it read the request, and will not take what is in it.
-_REFUSALS = (400, 413, 415, 422)
+    from ..journal.records import EndRecord, Status
 
 
 class Finish:
@@ -49,12 +38,14 @@ class Finish:
             if self._is_saved:
                 writer.commit(state, end)
         except Exception as failure:
+            from .failures import words
+
             self._is_saved = False
             if error is None:
                 error = failure
-                end["status"], end["error"] = "failed", _words(failure)
+                end["status"], end["error"] = "failed", words(failure)
             else:
-                log.warning("run %s could not save how it ended: %s", invocation.id, _words(failure))
+                log.warning("run %s could not save how it ended: %s", invocation.id, words(failure))
         if not self._is_saved:
             results = writer.end_unsaved(state, end)
             if invocation.inbox:
@@ -63,37 +54,19 @@ class Finish:
 
     def _record(self, error: BaseException | None) -> EndRecord:
         invocation, state = self._invocation, self._invocation.state
-        status = self._status(error)
+        status: Status = "done" if state.next_step(invocation.decisions) == "done" else "paused"
+        if error is not None:
+            from . import failures
+
+            status = failures.status_after(error)
         spans = invocation.emitter.spans.finish(status, error, *invocation.writer.read(state.totals))
         # Spans are stored once, in the top run's tree. A run that was woken has stored its first ones.
         unsaved_spans = [] if invocation.parent else spans[len(self._spans) :]
         self._spans = spans
         end: EndRecord = {"type": "end", "status": status, "error": None, "spans": unsaved_spans}
-        if error is None:
-            return end
-        end["error"] = _words(error)
-        if status == "stopped":
-            end["reason"] = _stop_reason(error)
-            end["at"] = time.time()
-        is_refused = _is_refusal(error)
-        is_too_costly = isinstance(error, LimitExceeded) and error.limit in (
-            "max_usd",
-            "max_total_tokens",
-            "budget",
-        )
-        if is_refused:
-            end["refused"] = True
-        if len(state.own) == 1 and (is_refused or is_too_costly):
-            end["rejected"] = True
+        if error is not None:
+            failures.explain(end, error, has_only_its_input=len(state.own) == 1)
         return end
-
-    def _status(self, error: BaseException | None) -> Status:
-        if error is None:
-            is_done = self._invocation.state.next_step(self._invocation.decisions) == "done"
-            return "done" if is_done else "paused"
-        if isinstance(error, (LimitExceeded, Cancelled)) or not isinstance(error, Exception):
-            return "stopped"
-        return "stopped" if is_host_timeout(error) else "failed"
 
     def is_woken(self, error: BaseException | None) -> bool:
         """Look for what came while the claim was held.
@@ -125,28 +98,3 @@ class Finish:
                 budgets=invocation.options.budgets,
             )
         )
-
-
-def _words(error: BaseException) -> str:
-    """Only our own messages are known to hold no secret."""
-    name = type(error).__name__
-    return f"{name}: {error}" if isinstance(error, EzaiError) else name
-
-
-def _stop_reason(error: BaseException) -> StopReason | None:
-    if isinstance(error, LimitExceeded):
-        return "deadline" if error.limit == "timeout_s" else "limit"
-    if is_host_timeout(error):
-        return "deadline"
-    if isinstance(error, (Cancelled, KeyboardInterrupt, GeneratorExit)):
-        return "cancelled"
-    return None  # such as SystemExit: the process is going, and nobody meant the run to stop
-
-
-def _is_refusal(error: BaseException) -> bool:
-    """Whether sending the same messages again, with more after them, would surely end the same way."""
-    if isinstance(error, ProviderError):
-        return may_be_about_messages(error) and (
-            isinstance(error, ContextOverflow) or error.status in _REFUSALS
-        )
-    return isinstance(error, Refused)

@@ -14,7 +14,7 @@ from typing import Any
 from ..core.errors import Cancelled
 from ..core.events import Event, HandoffEvent, RunDone, RunStart
 from ..journal.result import Result
-from .entry import Entry, resume_record
+from .entry import Entry
 from .execution import ToolExecution
 from .finish import Finish
 from .invocation import Invocation
@@ -77,6 +77,8 @@ def _begin(entry: Entry, invocation: Invocation) -> Iterator[Event]:
 
 def _wake(invocation: Invocation) -> Iterator[Event]:
     """Go on with a run that had just paused when what it waited for arrived."""
+    from .going_on import resume_record
+
     invocation.writer.reopen(invocation.state)
     invocation.writer.commit(invocation.state, resume_record(invocation, {}))
     yield from _steps(invocation)

@@ -11,7 +11,6 @@ from ..core.completion import Completion, HostedDelta, Request, with_cost
 from ..core.errors import Cancelled, ConfigError, LimitExceeded, ProviderError
 from ..core.events import Event, HostedToolEvent, ReasoningDelta, RetryEvent, TextDelta
 from ..core.messages import HostedCall
-from ..core.usage import Usage
 from .budget import Ticket
 from .invocation import Invocation
 
@@ -33,7 +32,9 @@ class ModelCall:
         limits = [limits for _, limits in self._ticket.scopes]
         has_own_cap = any("max_usd" in each or "max_total_tokens" in each for each in limits)
         if invocation.state.unseen_requests and not has_own_cap:
-            self._count_unseen()
+            from .lost_replies import count_unseen
+
+            count_unseen(invocation, request)
         if invocation.active.budgets or has_own_cap:
             from . import reservation
 
@@ -152,34 +153,10 @@ class ModelCall:
         self._invocation.emitter.queue(RetryEvent(attempt=self._retries, error=error, delay_s=delay_s))
 
     def _count_as_lost(self, *, is_last: bool) -> None:
-        invocation = self._invocation
+        from .lost_replies import count_lost
+
         self._may_be_billed = False
-        if self.reservation:  # its `reserve` record stays, and counts as unconfirmed
-            records, puts = self.reservation.forfeit()
-            invocation.writer.defer(invocation.state, *records, puts=puts)
-        spend = self._lost_replies(0 if self.reservation else 1)
-        if is_last and not invocation.active.model.priced:
-            spend["cost"] = None  # unknown, which is not 0
-        invocation.writer.defer(invocation.state, spend)
-
-    def _count_unseen(self) -> None:
-        """Only a run's own cap journals a request before it is sent, since that takes a commit.
-
-        Without one, assume that each process which died at this point had sent this same request.
-        """
-        invocation = self._invocation
-        invocation.writer.defer(invocation.state, self._lost_replies(invocation.state.unseen_requests))
-
-    def _lost_replies(self, count: int) -> SpendRecord:
-        active = self._invocation.active
-        spend: SpendRecord = {"type": "spend", "usage": Usage(), "cost": 0.0, "turn": 0}
-        if count and active.model.priced:
-            from .allowance import most_cost
-
-            most = most_cost(self._request, active.provider.possible_models(active.model))
-            caps = [budget.max_usd for budget in active.budgets if budget.max_usd is not None]
-            spend["unconfirmed"] = min([count * most, *caps])
-        return spend
+        count_lost(self._invocation, self._request, self.reservation, is_last=is_last)
 
 
 def hosted_event(call: HostedCall) -> HostedToolEvent:

@@ -8,17 +8,14 @@ from typing import TYPE_CHECKING
 
 from ..core.completion import Request
 from ..core.errors import (
-    AuthError,
     ContextOverflow,
     GuardrailTripped,
     LimitExceeded,
     OutputError,
     ProviderError,
-    RateLimitError,
     Refused,
 )
 from ..core.events import Event, LLMDone, LLMStart, TextDelta
-from ..core.log import log
 from ..core.messages import Message
 from ..journal.request import next_request
 from .invocation import Invocation
@@ -29,9 +26,6 @@ if TYPE_CHECKING:
     from .compact import Compactor
     from .found_tools import FoundTools
 
-# These say that the address, the account or the model's name is wrong, whatever the messages are.
-_NOT_ABOUT_MESSAGES = (401, 402, 403, 404, 405, 407)
-
 
 class ModelStep:
     """The turns of one agent in one invocation."""
@@ -39,6 +33,10 @@ class ModelStep:
     def __init__(self, invocation: Invocation) -> None:
         self._invocation = invocation
         self._reader = ReplyReader(invocation)
+        if invocation.active.output or invocation.active.output_guardrails:
+            from .answers import CheckingReader
+
+            self._reader = CheckingReader(invocation)
         self._compactor: Compactor | None = None
         self._found: FoundTools | None = None
         agent = invocation.active.agent
@@ -65,29 +63,10 @@ class ModelStep:
                     compactor = None  # once is enough
                     if is_shorter:
                         continue
-                if not self._leave_something_out(error):
+                from .failures import leave_something_out
+
+                if not leave_something_out(self._invocation, error):
                     raise
-
-    def _leave_something_out(self, error: ProviderError) -> bool:
-        """If a new message is refused, the cause may be an earlier one.
-
-        Tell whether to ask again with less.
-        """
-        invocation, state = self._invocation, self._invocation.state
-        if state.has_reply or not state.history or invocation.parent or "fork" in state.start:
-            return False
-        if not may_be_about_messages(error):
-            return False
-        from ..journal.omissions import next_omission
-
-        omission = next_omission(state.history, state.own)
-        if omission is None or (omission["what"] == "older" and state.summary):  # which has replaced those
-            return False
-        log.warning(
-            "the request was refused, so it is sent again without %s history: %s", omission["what"], error
-        )
-        invocation.writer.commit(state, omission)
-        return True
 
     def _request(self) -> tuple[Request, Sequence[Message]]:
         """The request, and those of its messages that hooks may see."""
@@ -137,10 +116,3 @@ class ModelStep:
         yield emitter.emit(done)
         if error:
             raise error
-
-
-def may_be_about_messages(error: ProviderError) -> bool:
-    """Whether the server turned the request down for good, and perhaps for something that it held."""
-    if error.retryable or isinstance(error, (AuthError, RateLimitError)):
-        return False
-    return isinstance(error, ContextOverflow) or not (error.billed or error.status in _NOT_ABOUT_MESSAGES)

@@ -34,7 +34,8 @@ from ..store.session_log import session_of
 from ..store.superseding import DELIVERY, is_unfinished, waits_for_a_person
 from ..tools import render
 from .definition import AgentDefinition
-from .entry import Entry, NewInput, context_outside, go_on, resume_record
+from .entry import Entry, NewInput
+from .going_on import context_outside, go_on, resume_record
 from .guard import Checks
 from .invocation import Invocation
 from .loop import drive, last_result

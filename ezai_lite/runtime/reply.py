@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..core.completion import Completion, Request
-from ..core.errors import GuardrailTripped, LimitExceeded, OutputError, Refused, Retry
+from ..core.errors import LimitExceeded, Refused
 from ..core.log import log
 from ..core.messages import Message, ToolCall
 from ..providers.history import with_unique_ids
@@ -13,13 +13,11 @@ from .invocation import Invocation
 from .model_call import ModelCall
 
 if TYPE_CHECKING:
-    from ..journal.records import MessageRecord, Record
-    from .output import TypedOutput
+    from ..journal.records import Record
 
 CUT_CALL = (
     "Not run: your reply was cut off at the output limit. Call again, with shorter arguments if you can."
 )
-MAX_CORRECTIONS = 2
 MAX_NESTING = 120  # far below the depth at which Python could write a record and then fail to read it
 
 
@@ -29,18 +27,10 @@ class ReplyReader:
     def __init__(self, invocation: Invocation) -> None:
         self._invocation = invocation
         self.withheld = ""  # a cut answer so far
-        self._sent_back: dict[int, Message] = {}  # a rejected answer, by the id() of the request for another
         self._was_empty = False
 
     def with_answers_sent_back(self, request: Request) -> Request:
-        if not self._sent_back:
-            return request
-        messages = []
-        for message in request.messages:
-            if id(message) in self._sent_back:
-                messages.append(self._sent_back[id(message)])
-            messages.append(message)
-        return request._replace(messages=messages)
+        return request
 
     def read(self, completion: Completion, call: ModelCall) -> Message:
         """Journal the reply, and return the part of it that may be shown.
@@ -113,58 +103,8 @@ class ReplyReader:
         return reply
 
     def _read_answer(self, answer: Message, unshown: Message, records: list[Record]) -> Message:
-        active = self._invocation.active
-        if active.output_guardrails:
-            try:
-                unshown = answer = self._guarded(answer)
-            except Retry as retry:
-                self._send_back(answer, retry, records)
-                return Message.assistant()
-        record: MessageRecord = {"type": "message", "message": answer}
-        records.append(record)
-        if active.output and not self._fits(active.output, record, records) and active.output_guardrails:
-            return Message.assistant()
+        records.append({"type": "message", "message": answer})
         return unshown
-
-    def _guarded(self, answer: Message) -> Message:
-        from .guard import Checks
-
-        invocation = self._invocation
-        checks = Checks(
-            invocation.active.output_guardrails, "output", invocation.context(), invocation.emitter.queue
-        )
-        text = checks.of_json(answer.text) if invocation.active.output else checks.of_text(answer.text)
-        if text == answer.text:
-            return answer
-        # A rewritten answer also loses its reasoning, which may hold what was taken out.
-        return Message("assistant", text, tokens=answer.tokens)
-
-    def _send_back(self, answer: Message, retry: Retry, records: list[Record]) -> None:
-        correction = Message.user(f"Your answer was not accepted: {retry}\nAnswer again.")
-        records.append({"type": "message", "message": correction, "correction": True, "withheld": True})
-        self._sent_back[id(correction)] = answer
-        if self._invocation.state.corrections >= MAX_CORRECTIONS:
-            raise GuardrailTripped(
-                f"the answer was sent back {MAX_CORRECTIONS + 1} times: {retry}"
-            ) from retry
-
-    def _fits(self, output: TypedOutput, record: MessageRecord, records: list[Record]) -> bool:
-        """Add the answer's value to its record, or else a request for a better one."""
-        from ..schema import Mismatch
-
-        try:
-            record["output"] = output.read(record["message"])
-        except Mismatch as problem:
-            correction = output.correction(
-                problem, by_tool=self._invocation.base_request().output_schema is None
-            )
-            records.append({"type": "message", "message": correction, "correction": True})
-            if self._invocation.state.corrections >= MAX_CORRECTIONS:
-                raise OutputError(
-                    f"the answer did not fit output_type in {MAX_CORRECTIONS + 1} tries: {problem}"
-                ) from problem
-            return False
-        return True
 
 
 def _readable(call: ToolCall) -> ToolCall:

@@ -15,27 +15,45 @@ from ..core.errors import ConfigError, RunConflict, is_host_timeout
 from ..core.ids import ANYONE, to_id
 from ..core.messages import Message
 from ..journal.calls import CallState, Pending, runs_the_call
+from ..journal.result import Result, budgets_of, state_of
 from ..journal.state import RunState
 from ..tools import Tool, render
-from .definition import AgentDefinition
-from .entry import Entry, go_on, resume_record
+from .definition import AgentDefinition, many
+from .entry import Entry
+from .going_on import go_on, resume_record
 from .invocation import Invocation
 from .options import Options
 
 if TYPE_CHECKING:
     from ..journal.records import StoredDecision, Verdict
+    from ..store.budgets import Budget
+
+
+def with_kept_budgets(agent: AgentDefinition, run: str | Result, given: Iterable[Budget]) -> Iterable[Budget]:
+    """Without a store, the accounts of a run's own budgets are in the objects that its Result keeps."""
+    if agent.store is not None or not isinstance(run, Result):
+        return given
+    given = many("budgets", given)
+    names = [getattr(budget, "name", None) for budget in given]
+    return [*given, *(budget for budget in budgets_of(run) if budget.name not in names)]
 
 
 class Resume(Entry):
     def __init__(
         self,
         agent: AgentDefinition,
-        state: RunState,
+        run: str | Result,
         options: Options,
         user_id: str | None,
         by: str | None,
         verdicts: Mapping[Verdict, Any],
     ) -> None:
+        if isinstance(run, Result):
+            state = state_of(run) if agent.store is None else RunState(run.run_id)
+        elif agent.store is None:
+            raise ConfigError("without a store, resume takes the Result itself, not its id")
+        else:
+            state = RunState(to_id("run", "" if run is None else run))
         super().__init__(agent, state, options)
         self._user_id = to_id("user_id", user_id)
         self._by = to_id("by", by)
