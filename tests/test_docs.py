@@ -3,6 +3,9 @@
 import ast
 import os
 import re
+import signal
+import subprocess
+import sys
 import textwrap
 from urllib.parse import unquote
 
@@ -13,6 +16,7 @@ from tests.examples.programs import EXAMPLES, ROOT, run
 from tests.server import Server
 
 MANUAL = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 FENCE = re.compile(
     r"^ *(?P<ticks>```+)(?P<language>\w*).*\n(?P<code>(?:.*\n)*?) *(?P=ticks) *$", re.MULTILINE
 )
@@ -83,13 +87,36 @@ def run_offline(tmp_path):
     [
         pytest.param(page, marks=() if page.name == "README.md" else pytest.mark.slow)
         for page in MANUAL
-        if program_of(read(page))
+        if program_of(read(page)) and page != TUTORIAL
     ],
     ids=name_of,
 )
 def test_the_python_blocks_of_a_page_run(page, run_offline):
     ended = run_offline(program_of(read(page)) + "print('\\nthe end of the page')")
     assert ended.stdout.endswith("the end of the page\n")
+
+
+@pytest.mark.slow
+def test_the_tutorial_prints_what_it_shows(tmp_path):
+    path = os.pathsep.join([os.path.dirname(sys.executable), os.defpath])
+    commands = 0
+    for fence in FENCE.finditer(read(TUTORIAL)):
+        if fence["language"] == "python":
+            (tmp_path / fence["code"].split()[1]).write_text(fence["code"], encoding="utf-8")
+        elif fence["language"] == "console":
+            for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", fence["code"], re.MULTILINE):
+                ended = subprocess.run(
+                    ["sh", "-c", f"exec env {command}"],
+                    cwd=tmp_path,
+                    env={"PATH": path, "PYTHONPATH": str(ROOT)},
+                    capture_output=True,
+                    text=True,
+                    timeout=60,
+                )
+                said = ended.stdout + ended.stderr + "Killed\n" * (ended.returncode == -signal.SIGKILL)
+                assert [line.rstrip() for line in said.splitlines()] == shown.splitlines(), command
+                commands += 1
+    assert commands == read(TUTORIAL).count("\n$ ")
 
 
 @pytest.mark.parametrize("page", [*MANUAL, *sorted(EXAMPLES.glob("**/README.md"))], ids=name_of)
