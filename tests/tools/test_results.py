@@ -14,7 +14,7 @@ import pydantic
 import pytest
 
 from ezai_lite import File, Lazy, Tool
-from ezai_lite.tools import MAX_RESULT_CHARS, definition, render
+from ezai_lite.tools import MAX_RESULT_CHARS, render
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
 
@@ -97,7 +97,7 @@ def test_items_that_came_before_a_failure_or_a_limit_are_kept_and_the_cut_is_mar
         2,
         "[cut: ZeroDivisionError while reading the rest]",
     ]
-    monkeypatch.setattr(definition, "MAX_ITEMS", 2)
+    monkeypatch.setattr("ezai_lite.schema.values.MAX_ITEMS", 2)
     counting = Tool(name="count", function=lambda: (n for n in itertools.count()))
     assert counting.invoke({}) == [0, 1, "[cut: too many items]"]
 
