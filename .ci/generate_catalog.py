@@ -340,7 +340,7 @@ def table_source(credit, table):
 
 
 def constants_source(credit, tables):
-    lines = [credit, "from .index import Entry"]
+    lines = [credit, "from .listing import Entry"]
     for provider, table in tables.items():
         lines.append(f"\n\nclass {VENDORS[provider][0] if provider in VENDORS else 'OpenRouter'}:")
         for id in sorted(id for id in table if isinstance(table[id], list)):

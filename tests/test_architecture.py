@@ -25,7 +25,6 @@ MAY_ASSIGN |= {
     "channels/slack/web: request.headers",
     "loader/code: sys.modules",
     "testing/recording: response.raw",
-    "transport/client: request.headers",
 }
 MAY_ASSIGN |= {"cli/positionals: args.prompt"}
 # Each of these is to get a method of its owner.

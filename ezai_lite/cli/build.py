@@ -25,7 +25,8 @@ from ..loader.env import read_env
 from ..loader.folder import root_of
 from ..loader.function import STORE_VARIABLE
 from ..models import Model
-from ..providers.choice import KEY_VARIABLES, VENDORS, priced
+from ..providers.by_name import KEY_VARIABLES
+from ..providers.choice import VENDORS, priced
 from ..providers.interface import fallback_entries_of, is_provider, name_of
 from ..providers.variables import variables_for
 from .arguments import LIBRARY, UsageError, add_directory_options

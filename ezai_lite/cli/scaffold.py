@@ -8,7 +8,7 @@ from argparse import Namespace
 
 from ..core.errors import ConfigError
 from ..providers import resolve
-from ..providers.choice import KEY_VARIABLES
+from ..providers.by_name import KEY_VARIABLES
 from .arguments import LIBRARY, command
 from .terminal import Terminal
 

@@ -9,7 +9,8 @@ from .. import models, providers
 from ..core.spelling import did_you_mean
 from ..models import Model
 from ..models.index import CORE_PROVIDERS, split
-from ..providers.choice import VENDORS, build, priced
+from ..providers.by_name import build
+from ..providers.choice import VENDORS, priced
 from ..providers.interface import fallback_entries_of, name_of
 from .faults import Faults
 from .forms import Entry, lacks

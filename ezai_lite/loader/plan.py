@@ -11,7 +11,8 @@ from ..agent import Agent
 from ..core.ids import to_id
 from ..core.spelling import did_you_mean, suggest
 from ..core.text_file import read_text
-from ..providers.choice import VENDORS, inherits
+from ..providers.choice import VENDORS
+from ..providers.inheritance import inherits
 from ..providers.interface import fallback_entries_of, is_provider, name_of
 from ..runtime.teams import MAX_DEPTH, MODES, Handoff
 from ..skills import Skill, load_skills

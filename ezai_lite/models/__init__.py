@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ..core.exports import lazy_exports
-from .index import PROVIDERS, catalog, get, lookup
+from .index import PROVIDERS, get, lookup
 from .model import Model
 
 __all__ = [
@@ -26,8 +26,11 @@ __all__ = [
 
 if TYPE_CHECKING:
     from .constants import XAI, Anthropic, Gemini, OpenAI, OpenRouter
+    from .listing import catalog
 else:
-    __getattr__ = lazy_exports(__name__, {".constants": "Anthropic Gemini OpenAI OpenRouter XAI"})
+    __getattr__ = lazy_exports(
+        __name__, {".constants": "Anthropic Gemini OpenAI OpenRouter XAI", ".listing": "catalog"}
+    )
 
     def __dir__():  # a notebook completes from this
         return sorted({*globals(), *__all__})

@@ -3,7 +3,7 @@
 From the data of genai-prices 0.4.0 (Pydantic, MIT) and litellm 1.114.2 (BerriAI, MIT).
 """
 
-from .index import Entry
+from .listing import Entry
 
 
 class OpenAI:

@@ -34,35 +34,16 @@ PROVIDERS = (*CORE_PROVIDERS, *CLOUDS, *COMPATIBLE)
 # The tables of the providers that do not have just one of their own. These clouds charge the maker's price.
 _TABLES = {"azure": ("openai",), "vertex": ("gemini", "anthropic"), "ollama": (), "vllm": (), "lmstudio": ()}
 _OLLAMA_TAG = r"(?i)(latest|instruct|text|v\d[\d.]*|(\d+x)?[\d.]+[bm]|q\d\w*|fp16)(-.*)?"
-_BEDROCK_GEOS = ("us", "eu", "apac", "jp", "au", "ca", "in", "us-gov", "global")
-_BEDROCK_MAKERS = (
-    *(
-        "ai21",
-        "amazon",
-        "anthropic",
-        "cohere",
-        "deepseek",
-        "google",
-        "meta",
-        "minimax",
-        "mistral",
-        "moonshot",
-    ),
-    *("moonshotai", "nvidia", "openai", "qwen", "twelvelabs", "writer", "xai", "zai"),
-)
-_FAMILIES = {
-    "ollama": ("gpt-oss", "hf.co/"),
-    "openai": ("gpt-", "chatgpt-", "o1", "o3", "o4", "ft:", "text-embedding-"),
-    "anthropic": ("claude-",),
-    "gemini": ("gemini-", "models/gemini-"),
-    "xai": ("grok-",),
-}
 
 
 def get(name: str) -> Model:
     """The model that `"provider:id"` or a bare id names. An unknown one has no price and no capabilities."""
     provider, id = split(name)
-    return lookup(provider or implied(id) or "openai", id) or Model(id, provider)
+    if provider:
+        return lookup(provider, id) or Model(id, provider)
+    from .shapes import implied
+
+    return lookup(implied(id) or "openai", id) or Model(id)
 
 
 def split(name: str) -> tuple[str, str]:
@@ -75,27 +56,21 @@ def split(name: str) -> tuple[str, str]:
     return "", name.strip()
 
 
-def family(id: str) -> str:
-    """The provider whose ids begin like this one, if any."""
-    return next((provider for provider, starts in _FAMILIES.items() if id.startswith(starts)), "")
-
-
-def implied(id: str) -> str:
-    """The provider that an id belongs to by its shape, if any."""
-    if is_bedrock_id(id):
-        return "bedrock"
-    return family(id) or ("openrouter" if "/" in id else "ollama" if ":" in id else "")
-
-
-def is_bedrock_id(id: str) -> bool:
-    maker, _, name = without_geo(id).partition(".")
-    return (maker in _BEDROCK_MAKERS and name[:1].isalpha()) or (id.startswith("arn:") and ":bedrock:" in id)
-
-
-def without_geo(id: str) -> str:
-    """The model behind a Bedrock inference profile such as `us.amazon.nova-lite-v1:0`."""
-    geo, _, rest = id.partition(".")
-    return rest if geo in _BEDROCK_GEOS else id
+def named(model: str | Model | None, vendor: str = "") -> tuple[str, str]:
+    """The provider that a model names, and its id. `vendor` is where it is to be sent, if that is known."""
+    if model is None:
+        return "", ""
+    if isinstance(model, Model):
+        # Beyond the core providers, a caller's own `provider` field may be just a label.
+        is_named = model.provider in CORE_PROVIDERS
+        is_listed = not is_named and not vendor and model == lookup(model.provider, model.id)
+        return (model.provider if is_named or is_listed else ""), model.id
+    if not isinstance(model, str) or not split(model)[1]:
+        raise ConfigError(f"model is 'provider:id', an id or a Model, not {model!r}")
+    prefix, id = split(model)
+    if vendor in CORE_PROVIDERS and prefix not in CORE_PROVIDERS:
+        return "", model.strip()  # an Ollama model, or a gateway's, may be called "mistral:mine"
+    return prefix, id
 
 
 def lookup(provider: str, id: str) -> Model | None:
@@ -104,17 +79,9 @@ def lookup(provider: str, id: str) -> Model | None:
     return model and model.current()
 
 
-def catalog(provider: str | None = None) -> list[Model]:
-    """Every known model, or one provider's, without aliases."""
-    if provider is None:
-        return [model for name in PROVIDERS for model in catalog(name)]
-    if provider not in PROVIDERS:
-        raise ConfigError(f"there is no provider {provider!r}; choose one of {', '.join(PROVIDERS)}")
-    return [get(f"{provider}:{id}") for id, row in _rows(provider).items() if row.startswith("[")]
-
-
 @lru_cache(maxsize=32)
-def _rows(provider: str) -> dict[str, str]:
+def rows_of(provider: str) -> dict[str, str]:
+    """A provider's table by id, with its rows not yet parsed."""
     if provider not in PROVIDERS:
         return {}
     tables = [import_module(f".{name}", __package__).TABLE for name in _TABLES.get(provider, (provider,))]
@@ -123,7 +90,7 @@ def _rows(provider: str) -> dict[str, str]:
 
 @lru_cache(maxsize=256)
 def _find(provider: str, id: str) -> Model | None:
-    rows = _rows(provider)
+    rows = rows_of(provider)
     name = id.removeprefix("models/")  # Gemini's API names its models so
     if provider == "vertex":
         name = name.partition("@")[0]  # the date of a snapshot
@@ -147,13 +114,3 @@ def _undated(id: str) -> str:
 
 def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
-
-
-class Entry:
-    """A class attribute that is looked up when read, so that naming one vendor loads no other's table."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def __get__(self, instance: object, owner: type | None = None) -> Model:
-        return get(self.name)

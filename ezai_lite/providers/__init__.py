@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from .fallback import Fallback
     from .gemini import Gemini
     from .ollama import Ollama
-    from .openai import XAI, OpenAI, OpenRouter
+    from .openai import OpenAI
+    from .openrouter import OpenRouter
     from .vertex import Vertex
+    from .xai import XAI
 else:
     __getattr__ = lazy_exports(
         __name__,
@@ -32,8 +34,10 @@ else:
             ".fallback": "Fallback",
             ".gemini": "Gemini",
             ".ollama": "Ollama",
-            ".openai": "OpenAI OpenRouter XAI",
+            ".openai": "OpenAI",
+            ".openrouter": "OpenRouter",
             ".vertex": "Vertex",
+            ".xai": "XAI",
         },
     )
 

@@ -11,7 +11,9 @@ from ..core.messages import Message, ToolCall
 from ..models import Model
 from . import claude
 from .base import HTTPProvider
-from .codec import JSON, Codec, declared, hosted_in, instructions, laid_out, merge
+from .codec import JSON, Codec, declared, hosted_in, instructions, merge
+from .hosted import cite, note_call
+from .layout import laid_out
 from .reply import GivenUp, Reply, Reported, decoder
 from .rules import Rules
 
@@ -74,7 +76,7 @@ class MessagesReply(Reply):
     def _settle_text(self, block: JSON, pieces: list[str]) -> None:
         cited = [citation for citation in block.get("citations") or () if citation.get("url")]
         for citation in cited:
-            self.cite(citation["url"], citation.get("title"), citation.get("cited_text"))
+            cite(self, citation["url"], citation.get("title"), citation.get("cited_text"))
         self.keep({"citations": cited} if cited else {}, sum(map(len, pieces)))
 
     def _read_result(self, result: JSON) -> None:
@@ -83,7 +85,8 @@ class MessagesReply(Reply):
         for block, pieces in self._blocks:
             if block.get("id") and block["id"] == result.get("tool_use_id"):
                 name, args = block["name"], decoder.decode("".join(pieces) or "null") or block.get("input")
-        self.ran(
+        note_call(
+            self,
             "code_execution" if name.endswith("code_execution") else name,
             args,
             *_outcome(result.get("content")),
@@ -194,7 +197,7 @@ class Messages(Codec):
                 self.leave_out(model, f"tool_choice={choice!r} while reasoning")
                 del body["tool_choice"]
         if any(spec.name == "code_execution" for spec in hosted_in(request)):
-            body["container"] = self.container(request, model, rules)  # it has the files of earlier turns
+            body["container"] = _last_container(request, self.author(model), rules)
         if request.output_schema:
             if schema := claude.grammar(request.output_schema):
                 body.setdefault("output_config", {})["format"] = {"type": "json_schema", "schema": schema}
@@ -262,3 +265,14 @@ class Anthropic(HTTPProvider):
 
     def _codec_class(self) -> type[Codec]:
         return Messages
+
+
+def _last_container(request: Request, author: str, rules: Rules) -> str | None:
+    """Where code last ran in the conversation, with its files, unless the vendor has said that it is gone."""
+    from .replay import fingerprint
+
+    for message in reversed(request.messages):
+        state = message.state or {}
+        if state.get("container") and state.get("by") == author:
+            return None if fingerprint(state) in rules.refused else str(state["container"])
+    return None

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 from urllib.parse import parse_qs, quote, urlencode, urlsplit
 
 from ..models import Model
-from .base import variable
+from .environment import variable
 from .openai import OpenAI
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from .base import Options
+    from .options import Options
 
 _TOKEN_VARIABLE = "AZURE_OPENAI_AD_TOKEN"
 

@@ -12,14 +12,15 @@ from ..aws.region import find_region, service_url
 from ..aws.sigv4 import sign
 from ..core.errors import AuthError, ConfigError
 from ..transport.client import Authorize
-from .base import HTTPProvider, variable
+from .base import HTTPProvider
 from .codec import Codec
 from .converse import Converse
+from .environment import variable
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from .base import Options
+    from .options import Options
 
 
 class Bedrock(HTTPProvider):

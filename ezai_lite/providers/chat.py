@@ -1,4 +1,4 @@
-"""OpenAI's Chat Completions format, with the dialects of the servers that copy it."""
+"""OpenAI's Chat Completions format. What other servers add to it is in `chat_dialects`."""
 
 from __future__ import annotations
 
@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from .. import models
-from ..core.completion import Request, ToolSpec
+from ..core.completion import Delta, Request, ToolSpec
 from ..core.messages import Message
 from ..models import Model
-from .codec import JSON, Codec, data_url, declared, present, to_json
+from .codec import JSON, Codec, declared, to_json
 from .reply import GivenUp, Reply, Reported
 from .rules import Rules
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _CUT = ("length", "model_length", "max_tokens", "model_context_window_exceeded")
 _GIVEN_UP = ("error", "abort", "insufficient_system_resource", "network_error", "function_call_filter")
+_DIALECT_FIELDS = ("executed_tools", "reasoning_details", "extra_content")
 
 
 class ChatReply(Reply):
@@ -52,7 +53,7 @@ class ChatReply(Reply):
         if event.get("error"):
             raise Reported
         usage = event.get("usage")
-        if groq := event.get("x_groq"):
+        if "x_groq" in event and (groq := event["x_groq"]):
             usage = usage or groq.get("usage")
             if groq.get("error"):  # why it stopped the stream early
                 raise GivenUp(groq["error"])
@@ -63,8 +64,10 @@ class ChatReply(Reply):
             if choice.get("index"):  # only `extra` can ask for more than one
                 continue
             delta = choice.get("delta") or {}
-            if len(delta) == 1 and type(delta.get("content")) is str:
-                self.say_tagged(delta["content"])
+            if self._untagged and len(delta) == 1 and type(text := delta.get("content")) is str and text:
+                # Nearly every chunk of a stream, so `say` is written out.
+                self.said["text"].append(text)
+                self.unshown.append(tuple.__new__(Delta, (text, "text")))
             else:
                 self._read_delta(delta)
             if reason := choice.get("finish_reason"):
@@ -82,32 +85,24 @@ class ChatReply(Reply):
         if any(extras):  # Gemini's signatures
             self.state["calls"] = extras
         for annotation in self._annotations:
-            self.cite_span(annotation.get("url_citation") or {}, "".join(self.said["text"]))
+            from .hosted import cite_span
+
+            cite_span(self, annotation.get("url_citation") or {}, "".join(self.said["text"]))
 
     def _read_delta(self, delta: JSON) -> None:
         self.say(delta.get("reasoning_content") or delta.get("reasoning"), "reasoning")
+        if not isinstance(delta.get("content"), list):
+            self.say_tagged(delta.get("content"))
+        if isinstance(delta.get("content"), list) or any(map(delta.get, _DIALECT_FIELDS)):
+            from .chat_dialects import read_delta
+
+            read_delta(self, delta)
         self._annotations += delta.get("annotations") or ()
-        content = delta.get("content")
-        for part in content if isinstance(content, list) else ():  # Mistral
-            thoughts = part.get("thinking") or ()
-            for thought in [{"text": thoughts}] if isinstance(thoughts, str) else thoughts:
-                self.say(thought.get("text"), "reasoning")
-            self.say_tagged(part.get("text"))
-        if not isinstance(content, list):
-            self.say_tagged(content)
         self.refusal += delta.get("refusal") or ""
         for fragment in delta.get("tool_calls") or ():
             self._read_call(fragment)
-        for ran in delta.get("executed_tools") or ():  # Groq's compound models; a stream announces each first
-            if ran.get("output") is not None:
-                name = {"search": "web_search", "python": "code_execution"}.get(ran["type"]) or ran["type"]
-                self.ran(name, {"arguments": ran.get("arguments")}, ran["output"])
-        for detail in delta.get("reasoning_details") or ():
-            self._read_detail(detail)
         if delta.get("reasoning_content") is not None:
             self.state["reasoning_content"] = True
-        if delta.get("extra_content"):
-            self.state["extra_content"] = delta["extra_content"]
 
     def _read_call(self, fragment: JSON) -> None:
         if self._assembler is None:
@@ -120,18 +115,6 @@ class ChatReply(Reply):
         self._assembler.add(
             fragment.get("index"), fragment.get("id"), name, arguments, fragment.get("extra_content")
         )
-
-    def _read_detail(self, detail: JSON) -> None:
-        """OpenRouter streams one block of reasoning as many fragments, with the signature in a late one."""
-        details = self.state.setdefault("reasoning_details", [])
-        field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(detail.get("type", ""))
-        last = details[-1] if details else {}
-        same = all(last.get(key) == detail.get(key) for key in ("type", "index"))
-        if field and same and not (last.get("signature") and detail.get(field)):
-            text = (last.get(field) or "") + (detail.get(field) or "")
-            last.update({key: value for key, value in detail.items() if value}, **{field: text})
-        else:
-            details.append(detail)
 
     def _count(self, usage: JSON) -> None:
         prompt, cache = usage.get("prompt_tokens") or 0, usage.get("prompt_tokens_details") or {}
@@ -182,7 +165,9 @@ class Chat(Codec):
         if message.role == "tool":
             item["tool_call_id"] = message.call_id
         elif message.files:
-            item["content"] = [_part(part) for part in message.content]
+            from .chat_dialects import content_part
+
+            item["content"] = [content_part(part) for part in message.content]
         if message.tool_calls:
             item["content"] = message.text or None
             item["tool_calls"] = [
@@ -193,31 +178,14 @@ class Chat(Codec):
                 }
                 for call in message.tool_calls
             ]
-            for call, extra in zip(item["tool_calls"], state.get("calls", ())):
-                call.update({"extra_content": extra} if extra else {})
-        if "reasoning_content" in state and rules.reasoning_back != "none":
-            item["reasoning_content"] = message.reasoning
-        elif message.role == "assistant" and rules.reasoning_back == "all":
-            item["reasoning_content"] = ""  # another model's reasoning is not this server's to read
-        elif state and message.reasoning:
-            item.update(_with_reasoning(message, rules.reasoning_as))
-        item.update({key: state[key] for key in ("reasoning_details", "extra_content") if key in state})
+        if state or rules.reasoning_back == "all":
+            from .chat_dialects import add_state
+
+            add_state(item, message, state, rules)
         return [item]
 
     def tool(self, spec: ToolSpec) -> JSON:
         return {"type": "function", "function": declared(spec, "parameters")}
-
-
-def _with_reasoning(message: Message, form: str) -> JSON:
-    """The fields that give a server its own reasoning back, in the form of `Rules.reasoning_as`."""
-    if form == "field":
-        return {"reasoning": message.reasoning}
-    if form == "tags":
-        return {"content": f"<think>{message.reasoning}</think>{message.text}"}
-    if form == "part":
-        thinking = {"type": "thinking", "thinking": [_part(message.reasoning)]}
-        return {"content": [thinking, *map(_part, message.content)]}
-    return {}
 
 
 def _cap_name(model: Model) -> str:
@@ -226,25 +194,3 @@ def _cap_name(model: Model) -> str:
     OpenAI's newer models refuse the old one, and say so; for those in the catalog we know beforehand.
     """
     return "max_completion_tokens" if models.lookup("openai", model.id) else "max_tokens"
-
-
-def _part(part: Any) -> JSON:
-    if isinstance(part, str):
-        return {"type": "text", "text": part}
-    if part.media_type.startswith("image/"):
-        return {"type": "image_url", "image_url": {"url": data_url(part)}}
-    return {"type": "file", "file": {"filename": part.name, "file_data": data_url(part)}}
-
-
-class OpenRouterChat(Chat):
-    """One address, many vendors: state goes back only to the one that wrote it."""
-
-    def options(self, request: Request, model: Model, rules: Rules, stream: bool) -> JSON:
-        body = super().options(request, model, rules, stream)
-        body["reasoning"] = present(effort=body.pop("reasoning_effort"))
-        if model.id.startswith("anthropic/"):
-            body["cache_control"] = {"type": "ephemeral"}
-        return body
-
-    def author(self, model: Model) -> str:
-        return f"{self.origin} for {model.id.partition('/')[0]}"

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from ..core.completion import Settings
 from ..models import Model
 from .codec import JSON, to_json
-from .quirks import THINKING_TOKENS
+from .efforts import THINKING_TOKENS
 from .rules import Rules
 
 DEFAULT_MAX_TOKENS = 16_384

@@ -133,25 +133,10 @@ class Codec:
         return ""
 
     def check_hosted(self, request: Request, model: Model, rules: Rules) -> None:
-        """Raise if the request has a hosted tool that cannot be run. Leaving it out would hide that."""
-        for spec in hosted_in(request):
-            if spec.name not in rules.hosted:
-                raise ConfigError(
-                    f"{self.origin} cannot run the hosted tool {spec.name!r}; use OpenAI's Responses API, "
-                    "Anthropic or Gemini, or write a tool of your own"
-                )
-            if why := self.hosted_obstacle(spec, request, model):
-                raise ConfigError(f"{model.id} cannot run the hosted tool {spec.name!r}: {why}")
+        if hosted_in(request):
+            from .hosted import check
 
-    def container(self, request: Request, model: Model, rules: Rules) -> str | None:
-        """Where this vendor last ran code in the conversation, unless it has said that the place is gone."""
-        from .replay import fingerprint
-
-        for message in reversed(request.messages):
-            state = message.state or {}
-            if state.get("container") and state.get("by") == self.author(model):
-                return None if fingerprint(state) in rules.refused else str(state["container"])
-        return None
+            check(request, model, rules, self.origin, self.hosted_obstacle)
 
     def author(self, model: Model) -> str:
         """Who may read the state that this model writes."""
@@ -168,7 +153,11 @@ class Codec:
         draft = self._mended(memo.pop((self, author), None), list(request.messages), rules)
         try:
             tools, offered = self._tools(request.tools, model, rules)
-            settings = self._settings(request, model, rules, offered)
+            settings = request.settings
+            if settings != _UNSET:
+                from .quirks import fit
+
+                settings = fit(request, model, rules, offered, self.leave_out)
             options = self.options(
                 request._replace(messages=draft.mended, settings=settings), model, rules, stream
             )
@@ -211,25 +200,11 @@ class Codec:
         draft.given = messages
         if not draft.mended:
             raise ConfigError("there is nothing to send: every message is empty")
-        # Whoever has just attached a file should hear that it cannot go, not get an answer without it.
-        for file in draft.mended[-1].files if draft.mended[-1].role == "user" else ():
-            from .replay import obstacle
+        if draft.mended[-1].files and draft.mended[-1].role == "user":
+            from .replay import check_attached
 
-            if why := obstacle(file, rules):
-                raise ConfigError(f"{self.origin} does not take {file.name} ({why}); send it in another form")
+            check_attached(draft.mended[-1], rules, self.origin)
         return draft
-
-    def _settings(self, request: Request, model: Model, rules: Rules, offered: dict[str, Any]) -> Settings:
-        settings = request.settings
-        if settings == _UNSET:
-            return settings
-        from .quirks import fit
-
-        forced = settings.tool_choice
-        usable = [*offered, *(spec.name for spec in hosted_in(request))]
-        if forced and forced not in usable and any(spec.name == forced for spec in request.tools):
-            settings = settings._replace(tool_choice=None)  # that tool was left out
-        return fit(settings, model, rules, bool(usable), self.leave_out)
 
     def _tools(
         self, specs: Sequence[ToolSpec], model: Model, rules: Rules
@@ -252,18 +227,14 @@ class Codec:
         """A tool's bytes, which are empty if it must be left out, and what maps its arguments."""
         if not rules.refused and is_plain(spec.parameters) and spec.parameters.get("type") == "object":
             return to_bytes(self.tool(spec)), None
-        from .replay import fingerprint
-        from .tool_schemas import Fitted, Unfit
+        from .tool_schemas import Unfit, fitted_tool
 
         try:
-            if fingerprint((spec.name, spec.parameters)) in rules.refused:
-                raise Unfit("the server refused it")
-            fitted = Fitted(spec.parameters, rules)
-            wire = to_bytes(self.tool(ToolSpec(spec.name, spec.description, fitted.parameters)))
+            spec, renaming = fitted_tool(spec, rules)
+            return to_bytes(self.tool(spec)), renaming
         except (Unfit, RecursionError) as why:
             self.leave_out(model, f"the schema of the tool {spec.name!r} ({why})", "the tool is left out")
             return b"", None
-        return wire, fitted if fitted.aliases else None
 
     def _write(self, draft: Draft, author: str) -> None:
         """Add the new messages. With a preamble, state is valid only after the bytes that it followed."""
@@ -356,30 +327,6 @@ def hosted_in(request: Request) -> list[ToolSpec]:
 
 def instructions(messages: Sequence[Message]) -> str:
     return "\n\n".join([message.text for message in messages if message.role == "system"])
-
-
-def data_url(file: File) -> str:
-    return file.url or f"data:{file.media_type};base64,{file.base64}"
-
-
-def laid_out(message: Message, state: JSON) -> list[tuple[JSON, Any]]:
-    """The parts that `Reply.keep` noted: each with its text, its call, or `None` if it is opaque.
-
-    Calls pair by position, as their ids may have changed. If no state fits, text comes before calls.
-    """
-    layout, calls = state.get("parts") or (), list(message.tool_calls)
-    text = "".join([part for part in message.content if isinstance(part, str)])
-    sizes = [slot for _, slot in layout if isinstance(slot, int)]
-    if sum(sizes) != len(text) or sum(slot == "call" for _, slot in layout) != len(calls):
-        return [({}, filling) for filling in (message.text, *calls) if filling]
-    filled: list[tuple[JSON, Any]] = []
-    for part, slot in layout:
-        if isinstance(slot, int):
-            filled.append((part, text[:slot]))
-            text = text[slot:]
-        else:
-            filled.append((part, calls.pop(0) if slot == "call" else None))
-    return filled
 
 
 def declared(spec: ToolSpec, schema_key: str) -> JSON:

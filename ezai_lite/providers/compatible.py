@@ -5,14 +5,15 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from ..core.errors import ConfigError
-from .base import HTTPProvider, variable
+from .base import HTTPProvider
 from .chat import Chat
 from .codec import Codec
+from .environment import variable
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from .base import Options
+    from .options import Options
 
 # The address, the key's variable, and the default model.
 _VENDORS = {

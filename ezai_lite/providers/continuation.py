@@ -9,8 +9,8 @@ from ..core.completion import Completion, Delta, Request
 from ..core.errors import ProviderError
 from ..core.messages import Message, ToolCall
 from ..core.usage import Usage, add_costs
-from .codec import laid_out
 from .history import with_unique_ids
+from .layout import laid_out
 from .reply import PART_BREAK, UNFINISHED
 
 MAX_REQUESTS = 10

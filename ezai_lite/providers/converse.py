@@ -12,11 +12,14 @@ from ..core.completion import Request, Settings, ToolSpec
 from ..core.content import File
 from ..core.messages import Message, ToolCall
 from ..models import Model
-from ..models.index import without_geo
+from ..models.shapes import without_geo
 from . import claude
-from .codec import JSON, Codec, Draft, Encoded, declared, instructions, laid_out, present, to_bytes, to_json
+from .codec import JSON, Codec, Draft, Encoded, declared, instructions, present, to_bytes, to_json
+from .hosted import cite, note_call
+from .layout import laid_out
 from .reply import GivenUp, Reply, Reported, decoder
-from .rules import OFFICE_FORMATS, Rules
+from .rules import Rules
+from .vendor_rules import OFFICE_FORMATS
 
 _CACHE_POINT = {"cachePoint": {"type": "default"}}
 _FINISHES = {
@@ -104,7 +107,7 @@ class ConverseReply(Reply):
                 self.keep({"toolUse": {**fields, "input": args}})
                 output = "".join([part.get("text") or to_json(part.get("json")) for part in result.pieces])
                 error = output or "error" if result.fields.get("status") == "error" else None
-                self.ran(_HOSTED_NAMES.get(fields["name"]) or fields["name"], args, output, error)
+                note_call(self, _HOSTED_NAMES.get(fields["name"]) or fields["name"], args, output, error)
 
     def _read_block(self, index: int, block: JSON) -> None:
         """A whole block, as the deltas that would have made it."""
@@ -147,7 +150,7 @@ class ConverseReply(Reply):
         elif kind == "citation":
             web = (value.get("location") or {}).get("web") or {}
             quoted = "".join([part.get("text") or "" for part in value.get("sourceContent") or ()])
-            self.cite(web.get("url"), value.get("title") or web.get("domain"), quoted)
+            cite(self, web.get("url"), value.get("title") or web.get("domain"), quoted)
         elif kind == "reasoningContent":
             self._has_reasoned = True
             block = self._block(index, kind)

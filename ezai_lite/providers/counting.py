@@ -13,10 +13,11 @@ from ..core.completion import Request
 from ..core.errors import EzaiError, ProviderError
 from ..core.log import log
 from ..core.stop import Stop
-from ..models.index import without_geo
+from ..models.shapes import without_geo
 from ..transport.client import Transport
-from .codec import JSON, Encoded, to_bytes
+from .codec import JSON, Encoded, hosted_in, to_bytes
 from .reply import GARBLED
+from .rules import Row
 
 TIMEOUT_S = 15.0
 # Anthropic calls its count an estimate, so it gets a margin.
@@ -45,8 +46,19 @@ class Count:
             return json.loads(transport.read(blocks))
 
 
-def count(transport: Transport, request: Request, encoded: Encoded) -> tuple[int | None, list[str]]:
-    """The first count that one of the rules' counters gives; and those that the server proved to lack."""
+def count(
+    transport: Transport, request: Request, encoded: Encoded, learn: Callable[[Row], None]
+) -> int | None:
+    """The first count that one of the counters gives. `learn` hears of those that the server lacks."""
+    if hosted_in(request):  # counters refuse them
+        return None
+    tokens, lacking = _first_count(transport, request, encoded)
+    if lacking:
+        learn({"counters": tuple(name for name in encoded.rules.counters if name not in lacking)})
+    return tokens
+
+
+def _first_count(transport: Transport, request: Request, encoded: Encoded) -> tuple[int | None, list[str]]:
     stop = Stop(request.deadline, request.cancel)
     attempt = Count(transport, encoded, stop.within(TIMEOUT_S))
     lacking: list[str] = []

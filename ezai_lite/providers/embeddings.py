@@ -4,15 +4,20 @@ from __future__ import annotations
 
 import binascii
 import struct
+import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from typing import Any, NamedTuple
 
-from ..core.errors import ConfigError
+from ..core.errors import ConfigError, ProviderError
+from ..core.stop import Stop
 from ..core.usage import Usage, add_costs
 from ..models import Model
-from .codec import JSON, merge
+from ..transport.client import Transport
+from .codec import JSON, merge, to_bytes
 from .quirks import gemini_resource
-from .reply import Reply, Reported
+from .recovery import Waiter, unreadable
+from .reply import GARBLED, Reply, Reported, decoder
 
 MAX_BATCH_BYTES = 300_000  # OpenAI takes 300,000 tokens a request, and no token is shorter than a byte
 
@@ -84,6 +89,44 @@ def format_of(vendor: str, model: object) -> Format:
     if not (model or _FORMATS[vendor].default_model):
         raise ConfigError(f"{vendor} has no default model for embeddings; pass model=")
     return _FORMATS[vendor]
+
+
+class Embedder(NamedTuple):
+    """One model's embeddings. `route` places a format's path on the service."""
+
+    transport: Transport
+    format: Format
+    model: Model
+    route: Callable[[str], str]
+
+    def embed(
+        self,
+        texts: Sequence[str],
+        dimensions: int | None,
+        waiter: Callable[[], Waiter],
+        answered_at: dict[str, float],
+    ) -> Embeddings:
+        """Each batch has retries of its own from `waiter`, and notes its success in `answered_at`."""
+        parts = []
+        for batch in batches(texts, self.format.batch_size):
+            path, body = self.format.request(self.model, batch, dimensions)
+            parts.append(self._fetch(self.route(path), to_bytes(body), len(batch), waiter()))
+            answered_at[self.model.id] = time.monotonic()
+        return joined(parts, self.model)
+
+    def _fetch(self, path: str, body: bytes, expected: int, wait: Waiter) -> Embeddings:
+        while True:
+            text = ""
+            try:
+                exchange = self.transport.post(path, body, Stop())
+                with closing(exchange.blocks):
+                    text = self.transport.read(exchange.blocks)
+                return decoded(self.format, decoder.decode(text), expected, self.model)
+            except (Reported, *GARBLED) as error:
+                failure = unreadable(exchange, error, text)
+            except ProviderError as error:
+                failure = error
+            wait(failure)
 
 
 def batches(texts: Sequence[str], size: int) -> list[list[str]]:

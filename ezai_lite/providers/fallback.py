@@ -10,9 +10,9 @@ from ..core.errors import ConfigError, ProviderError, RateLimitError
 from ..core.log import log
 from ..core.stop import Stop
 from ..models import Model
+from ..transport.retry import may_ask_again
 from .choice import resolve_with
 from .interface import FullProvider, Provider
-from .reply import may_ask_again
 
 Entry = Union[str, Model, Provider, tuple[Union[str, Provider], Union[str, Model]]]
 

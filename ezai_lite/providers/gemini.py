@@ -11,8 +11,11 @@ from ..core.completion import Request, ToolSpec
 from ..core.messages import Message, ToolCall
 from ..models import Model
 from .base import HTTPProvider
-from .codec import JSON, Codec, declared, hosted_in, instructions, laid_out, present
-from .quirks import THINKING_TOKENS, gemini_resource
+from .codec import JSON, Codec, declared, hosted_in, instructions, present
+from .efforts import THINKING_TOKENS
+from .hosted import cite, note_call
+from .layout import laid_out
+from .quirks import gemini_resource
 from .reply import GivenUp, Reply, Reported
 from .rules import Rules
 
@@ -100,8 +103,12 @@ class GeminiReply(Reply):
             self._code = {"code": code.get("code")}
         elif result := part.get("codeExecutionResult"):
             output, outcome = result.get("output") or "", result.get("outcome", "OUTCOME_OK")
-            self.ran(
-                "code_execution", self._code, output, None if outcome == "OUTCOME_OK" else output or outcome
+            note_call(
+                self,
+                "code_execution",
+                self._code,
+                output,
+                None if outcome == "OUTCOME_OK" else output or outcome,
             )
         elif call := part.get("toolCall"):
             self._read_queries((call.get("args") or {}).get("queries"))
@@ -110,7 +117,7 @@ class GeminiReply(Reply):
         for query in queries or ():
             if query and query not in self._queries:
                 self._queries.append(query + "")
-                self.ran("web_search", {"query": query})
+                note_call(self, "web_search", {"query": query})
         self.count_searches(len(self._queries))
 
     def _read_citations(self) -> None:
@@ -125,7 +132,8 @@ class GeminiReply(Reply):
                 span = said[segment.get("startIndex") or 0 : segment.get("endIndex") or 0]
                 for index in support.get("groundingChunkIndices") or ():
                     web = sources[index].get("web") or {} if 0 <= index < len(sources) else {}
-                    self.cite(
+                    cite(
+                        self,
                         web.get("uri"),
                         web.get("title"),
                         segment.get("text") or span.decode("utf-8", "replace"),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from typing import Any, Protocol
 
 from ..core.completion import Completion, Delta, Request
@@ -88,13 +88,11 @@ class FullProvider:
 
     def stream(self, request: Request) -> Generator[Delta | Completion, None, None]:
         """Yield the reply's pieces and then the whole. Closing this closes the provider's own stream."""
-        if self.can_stream:
-            yield from self._member("stream")(request)
-            return
-        completion = self.complete(request)
-        if completion.text:
-            yield Delta(completion.text)
-        yield completion
+        if not self.can_stream:
+            return self._in_one_piece(request)
+        pieces = self._member("stream")(request)
+        # A generator is handed on as it is, since each one around it costs time for every chunk.
+        return pieces if isinstance(pieces, Generator) else _closable(pieces)
 
     def native_output(self, model: Model, with_tools: bool) -> bool:
         """Whether the provider holds this model to `Request.output_schema`."""
@@ -136,8 +134,18 @@ class FullProvider:
         if close := self._member("close"):
             close()
 
+    def _in_one_piece(self, request: Request) -> Generator[Delta | Completion, None, None]:
+        completion = self.complete(request)
+        if completion.text:
+            yield Delta(completion.text)
+        yield completion
+
     def _member(self, name: str, default: Any = None) -> Any:
         return getattr(self.provider, name, default)
+
+
+def _closable(pieces: Iterable[Delta | Completion]) -> Generator[Delta | Completion, None, None]:
+    yield from pieces
 
 
 def is_provider(value: object) -> bool:

@@ -20,7 +20,7 @@ from .schemas import inlined
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from .base import Options
+    from .options import Options
 
 DEFAULT_CONTEXT_WINDOW = 16_384
 PORT = 11434

@@ -1,10 +1,8 @@
-"""The three vendors that speak OpenAI's formats."""
+"""OpenAI, and the choice between its two formats."""
 
 from __future__ import annotations
 
-from string import punctuation
 from typing import TYPE_CHECKING
-from urllib.parse import quote
 
 from .. import models
 from ..core.completion import Request
@@ -16,7 +14,7 @@ from .codec import Codec, hosted_in
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from .base import Options
+    from .options import Options
 
 
 class OpenAI(HTTPProvider):
@@ -58,39 +56,3 @@ class OpenAI(HTTPProvider):
         from .responses import Responses
 
         return self._made(Responses)
-
-
-class XAI(OpenAI):
-    """xAI's Grok models. `api` is as for OpenAI."""
-
-    name = "xai"
-    default_model = "grok-4.3"
-    home = "https://api.x.ai/v1"
-    key_variables = ("XAI_API_KEY",)
-
-
-class OpenRouter(HTTPProvider):
-    """OpenRouter. `app` credits your application there: its title, its URL, or a pair of both."""
-
-    name = "openrouter"
-    default_model = "openai/gpt-6-luna"
-    home = "https://openrouter.ai/api/v1"
-    key_variables = ("OPENROUTER_API_KEY",)
-
-    def __init__(self, *, app: str | tuple[str, str] | None = None, **options: Unpack[Options]) -> None:
-        names = [app] if isinstance(app, str) else app or ()
-        if not isinstance(names, (list, tuple)) or not all(isinstance(name, str) for name in names):
-            raise ConfigError(f"app is a title, a URL or a pair of both, not {app!r}")
-        self._credit = {
-            "HTTP-Referer" if "://" in name else "X-OpenRouter-Title": quote(name.strip(), punctuation + " ")
-            for name in names
-        }
-        super().__init__(**options)
-
-    def _headers(self, key: str) -> dict[str, str]:
-        return {**super()._headers(key), **self._credit}
-
-    def _codec_class(self) -> type[Codec]:
-        from .chat import OpenRouterChat
-
-        return OpenRouterChat

@@ -5,22 +5,28 @@ Settings are changed only where the model is known to refuse them; an unknown mo
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from urllib.parse import quote
 
-from .. import models
-from ..core.completion import Settings
+from ..core.completion import Request, Settings
 from ..models import Model
-from .rules import EFFORTS, Rules
-
-# What an effort means to the models that take a number of tokens instead.
-THINKING_TOKENS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576, "max": 24576}
+from .efforts import nearest_effort
+from .rules import Rules
 
 
 def fit(
-    settings: Settings, model: Model, rules: Rules, with_tools: bool, warn: Callable[..., None]
+    request: Request, model: Model, rules: Rules, offered: Collection[str], warn: Callable[..., None]
 ) -> Settings:
-    """`settings` as this model takes them. `warn` is `Codec.leave_out`."""
+    """The request's settings as this model takes them.
+
+    `offered` names the tools that are sent, besides the hosted ones. `warn` is `Codec.leave_out`.
+    """
+    settings = request.settings
+    usable = [*offered, *(spec.name for spec in request.tools if spec.hosted is not None)]
+    if settings.tool_choice not in usable and any(
+        spec.name == settings.tool_choice for spec in request.tools
+    ):
+        settings = settings._replace(tool_choice=None)  # that tool was left out
 
     def drop(field: str, why: str = "") -> None:
         nonlocal settings
@@ -28,7 +34,7 @@ def fit(
             warn(model, f"{field}={getattr(settings, field)!r}{why}")
             settings = settings._replace(**{field: None})  # type: ignore[arg-type, unused-ignore]
 
-    if not with_tools and "tools" not in (settings.extra or ()):
+    if not usable and "tools" not in (settings.extra or ()):
         settings = settings._replace(tool_choice=None)
     if settings.reasoning is not None:
         effort = nearest_effort(settings.reasoning, model, rules)
@@ -54,24 +60,6 @@ def fit(
         warn(model, f"tool_choice={settings.tool_choice!r}", "'required' is sent instead")
         settings = settings._replace(tool_choice="required")
     return settings
-
-
-def nearest_effort(asked: str, model: Model, rules: Rules) -> str | None:
-    """The effort that the model takes and that is nearest to `asked`, the cheaper of two; `None` if none."""
-    taken = [effort for effort in rules.efforts if not model.has(f"rejects_effort_{effort}")]
-    if not taken or model.has("rejects_effort") or cannot_reason(model):
-        return None
-    if asked not in EFFORTS:  # a word of the vendor's own
-        return asked
-    return min(taken, key=lambda effort: abs(EFFORTS.index(effort) - EFFORTS.index(asked)))
-
-
-def cannot_reason(model: Model) -> bool:
-    if model.id.startswith("ft:"):  # a fine-tune: ft:base:owner:suffix:id
-        model = models.lookup(model.provider, model.id.split(":")[1]) or model
-    if model.has("reasoning") or not model.capabilities:
-        return False
-    return models.lookup(model.provider, model.id) is not None
 
 
 def gemini_resource(model: Model) -> str:

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ..core.content import File
+from ..core.errors import ConfigError
 from ..core.messages import Message, ToolCall
 from .rules import Rules, matches
 
@@ -39,6 +40,13 @@ def obstacle(file: File, rules: Rules) -> str:
     if rules.refused and fingerprint(file) in rules.refused:
         return "it refused this file before"
     return ""
+
+
+def check_attached(message: Message, rules: Rules, origin: str) -> None:
+    """Whoever has just attached a file should hear that it cannot go, not get an answer without it."""
+    for file in message.files:
+        if why := obstacle(file, rules):
+            raise ConfigError(f"{origin} does not take {file.name} ({why}); send it in another form")
 
 
 def fitted(message: Message, rules: Rules, tools: Mapping[str, Any], most_chars: int | None) -> Message:

@@ -7,25 +7,20 @@ before a value can leave, and the provider reports that as an unreadable reply.
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
-from ..core.completion import Delta, HostedDelta
-from ..core.errors import ProviderError
+from ..core.completion import Delta
 from ..core.messages import Citation, HostedCall, Message, ToolCall
 from ..core.usage import Usage
 from .history import with_unique_ids
 
 if TYPE_CHECKING:
+    from ..transport.sse import Parser
     from .thoughts import Thoughts
 
 PART_BREAK = "\n\n"  # between a message's parts of text, as in `Message.text`
-MAX_HOSTED_CHARS = 2000  # of a hosted tool's output; the whole is in the message's state
 UNFINISHED = ("pause_turn", "continuation")  # finishes after which the provider asks for the rest
-_SLIPS = (
-    r"(?i)(tool_use|output_parse|json_validate|schema_enforcement)_failed|malformed_|unexpected_tool_call"
-)
 GARBLED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 # NaN is not JSON, and could not be sent back.
@@ -49,24 +44,6 @@ class Reported(Exception):
 
 class GivenUp(Exception):
     """The vendor gave up on a reply for this reason, but may do better if asked again."""
-
-
-def may_ask_again(error: ProviderError, shown: set[str]) -> bool:
-    """Whether another attempt may follow one whose deltas of these kinds have reached the caller.
-
-    A model that thinks and then garbles its call gets another try, as it does when nothing is streamed.
-    """
-    if shown == {"reasoning"}:
-        return re.search(_SLIPS, error.code or "") is not None
-    return not shown
-
-
-class Parser(Protocol):
-    """Cuts a stream's bytes into events, each a name and its text."""
-
-    def feed(self, block: bytes) -> list[tuple[str, str]]: ...
-
-    def close(self) -> list[tuple[str, str]]: ...
 
 
 class Reply:
@@ -99,7 +76,7 @@ class Reply:
     @property
     def begun(self) -> bool:
         """Whether the model has done work that may be billed."""
-        return self.working or bool(self.calls or self.usage or any(self.said.values()))
+        return self.working or bool(self.calls or self.hosted_calls or self.usage or any(self.said.values()))
 
     def parser(self) -> Parser:
         """How this format frames a stream."""
@@ -112,21 +89,9 @@ class Reply:
         self.source = text
         self.read(decoder.decode(text))
 
-    def take_event(self, name: str, text: str) -> None:
-        """Take the text of one event of a stream."""
+    def note_source(self, text: str) -> None:
+        """Note the last event that a stream got to."""
         self.source = text
-        data = text.lstrip()
-        if name == "error":
-            raise Reported
-        if data[:1] == "{":
-            event, end = decoder.raw_decode(data)
-            if end < len(data) and data[end:].strip():
-                raise ValueError("an event holds more than one JSON object")
-            self.feed(event)
-        elif data.rstrip() == "[DONE]":
-            self.ended = True
-        elif name == "message":
-            raise ValueError("an event is not a JSON object")
 
     def read(self, body: Any) -> None:
         """Take a whole reply."""
@@ -197,25 +162,6 @@ class Reply:
             return False
         self.calls.append(call)
         return True
-
-    def ran(self, name: str, args: Any, output: str = "", error: str | None = None) -> None:
-        """Note a call that the vendor has run itself."""
-        args = args if isinstance(args, dict) else {}
-        why = error and str(error)[:MAX_HOSTED_CHARS]
-        call = HostedCall(name + "", args, output[:MAX_HOSTED_CHARS] + "", why or None)
-        self.hosted_calls.append(call)
-        self.unshown.append(HostedDelta.of(call))
-        self.working = True
-
-    def cite(self, url: Any, title: Any = None, text: Any = None) -> None:
-        """Note a source. Users will click on it, so anything but a web page is left out."""
-        if isinstance(url, str) and url.lower().startswith(("https://", "http://")):
-            self.citations.append(Citation(url, (title or "") + "", (text or "") + ""))
-
-    def cite_span(self, citation: Mapping[str, Any], text: str) -> None:
-        """Note a source in OpenAI's form, which marks a span of `text`."""
-        span = text[citation.get("start_index") or 0 : citation.get("end_index") or 0]
-        self.cite(citation.get("url"), citation.get("title"), span)
 
     def keep(self, part: dict[str, Any], slot: int | str | None = None) -> None:
         """Note the next part, to send back in place: opaque, or around `slot` characters or a "call"."""

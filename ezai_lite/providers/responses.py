@@ -8,8 +8,9 @@ from typing import Any
 from ..core.completion import Request, ToolSpec
 from ..core.messages import Message, ToolCall
 from ..models import Model
-from .codec import JSON, Codec, data_url, declared, hosted_in, laid_out, present, to_json
-from .quirks import cannot_reason
+from .codec import JSON, Codec, declared, hosted_in, present, to_json
+from .efforts import cannot_reason
+from .layout import data_url, laid_out
 from .reply import Reply, Reported
 from .rules import Rules
 
@@ -76,12 +77,16 @@ class ResponsesReply(Reply):
             self.charge(usage)
 
     def _read_hosted(self, item: JSON) -> None:
+        if item.get("type") not in ("web_search_call", "code_interpreter_call"):
+            return
+        from .hosted import note_call
+
         error = "failed" if item.get("status") == "failed" else None
-        if item.get("type") == "web_search_call":
-            self.ran("web_search", item.get("action"), "", error)
-        elif item.get("type") == "code_interpreter_call":
+        if item["type"] == "web_search_call":
+            note_call(self, "web_search", item.get("action"), "", error)
+        else:
             logs = "".join([output.get("logs") or "" for output in item.get("outputs") or ()])
-            self.ran("code_execution", {"code": item.get("code")}, logs, error)
+            note_call(self, "code_execution", {"code": item.get("code")}, logs, error)
             self.state["container"] = item.get("container_id")
 
     def settle(self) -> None:
@@ -101,7 +106,9 @@ class ResponsesReply(Reply):
                 self.refusal += "".join([part.get("refusal") or "" for part in parts])
                 for part in parts:
                     for annotation in part.get("annotations") or ():
-                        self.cite_span(annotation, part.get("text") or "")
+                        from .hosted import cite_span
+
+                        cite_span(self, annotation, part.get("text") or "")
                 self.end_part()
                 self.say("" if "text" in streamed else text)
                 self.keep(kept, len(text))

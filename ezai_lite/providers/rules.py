@@ -3,14 +3,20 @@
 The rules of a request are laid over one another: the defaults, the wire format's row, the vendor's row, the
 rows of the model's family, and last what `remedies` has learned from the server's own refusals. What is true
 of one model id (its efforts, whether it takes a temperature) is in the catalog, among its capabilities.
+
+The rows here are OpenAI's, and those for any server that copies it. All others are in `vendor_rules`.
 """
 
 from __future__ import annotations
 
 import re
-from functools import lru_cache
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from ..models.index import PROVIDERS
+
+# The vendors that have rows. The other three have nothing to add to their own format's.
+VENDORS_WITH_ROWS = {*PROVIDERS} - {"anthropic", "gemini", "bedrock"}
 EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 HOSTED = ("web_search", "code_execution")
 
@@ -55,55 +61,22 @@ class Rules(NamedTuple):
 
 
 Row = dict[str, Any]
+Families = list[tuple[str, str, Row]]
 
-_WEB_MEDIA = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
-OFFICE_FORMATS = {
-    "application/msword": "doc",
-    "application/vnd.openxmlformats-officedocument.wordprocessingml.document": "docx",
-    "application/vnd.ms-excel": "xls",
-    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet": "xlsx",
-}
-_ANY_MEDIA = ("image/", "application/pdf", "audio/", "video/", "text/")
-_CLAUDE: Row = {
+WEB_MEDIA = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
+CLAUDE: Row = {
     "max_image_bytes": 5 * 2**20 * 3 // 4,  # 5 MB once it is Base64
     "max_file_bytes": 32 * 10**6 * 3 // 4,  # the limit of a whole request
     "property_name": Rules().property_name,
 }
 NINE_CHARACTERS = r"[A-Za-z0-9]{9}"
 
-# By a codec's `api`.
-FORMATS: dict[str, Row] = {
+# By a codec's `api`, by vendor, and by "vendor api" for what holds on one of a vendor's formats alone.
+ROWS: dict[str, Row] = {
     # Chat templates raise an error on any other order, and there is no asking a server which one it has.
     "chat": {"alternates": True, "media_by_url": ("image/",), "counters": ("vllm", "llama.cpp")},
-    "responses": {"call_id": r".{1,64}", "media": _WEB_MEDIA, "hosted": HOSTED, "counters": ("responses",)},
-    "messages": {
-        **_CLAUDE,
-        "call_id": r"[A-Za-z0-9_-]+",
-        "media": _WEB_MEDIA,
-        "hosted": HOSTED,
-        "counters": ("messages",),
-    },
-    "contents": {
-        "media": _ANY_MEDIA,
-        "media_by_url": _ANY_MEDIA,
-        "simple_schemas": True,
-        "hosted": HOSTED,
-        "counters": ("contents",),
-    },
-    "converse": {
-        "user_first": True,
-        "without": ("forced_tool",),
-        "call_id": r"[A-Za-z0-9_-]{1,64}",
-        "media": (*_WEB_MEDIA, *OFFICE_FORMATS),
-        "media_by_url": (),
-        "max_image_bytes": _CLAUDE["max_image_bytes"],
-    },
-    "native": {"media": ("image/",), "media_by_url": (), "property_name": "", "simple_schemas": True},
-}
-
-# By vendor, and then by "vendor api" for what holds on one of its formats alone.
-VENDOR_RULES: dict[str, Row] = {
-    "openai": {"media": _WEB_MEDIA, "property_name": ""},
+    "responses": {"call_id": r".{1,64}", "media": WEB_MEDIA, "hosted": HOSTED, "counters": ("responses",)},
+    "openai": {"media": WEB_MEDIA, "property_name": ""},
     "openai chat": {
         "cap_name": "max_completion_tokens",
         "alternates": False,
@@ -111,34 +84,6 @@ VENDOR_RULES: dict[str, Row] = {
         "efforts": EFFORTS[:-1],
         "counters": (),
     },
-    "xai": {
-        "cap_name": "max_completion_tokens",
-        "alternates": False,
-        "media": ("image/png", "image/jpeg", "image/webp", "application/pdf"),
-        "hosted": (),
-        "counters": (),
-    },
-    "openrouter": {"cap_name": "max_tokens", "media_by_url": Rules().media_by_url, "counters": ()},
-    "ollama": {"cap_name": "max_tokens", "counters": ()},
-    "deepseek": {"cap_name": "max_tokens", "reasoning_back": "all", "counters": ()},
-    "mistral": {
-        "cap_name": "max_tokens",
-        "without": ("stream_options",),
-        "reasoning_as": "part",
-        "counters": (),
-    },
-    "groq": {"counters": ()},
-    "together": {"cap_name": "max_tokens", "counters": ()},
-    "fireworks": {"cap_name": "max_tokens", "counters": ()},
-    "cerebras": {"reasoning_as": "field", "counters": ()},
-    "huggingface": {"cap_name": "max_tokens", "counters": ()},
-    "vllm": {"cap_name": "max_tokens", "media": ("image/",), "counters": ("vllm",)},
-    "lmstudio": {"cap_name": "max_tokens", "media": ("image/",), "without": ("named_tool",), "counters": ()},
-    "azure": {"media": _WEB_MEDIA, "counters": ()},
-    "azure chat": {"cap_name": "max_completion_tokens", "call_id": r".{1,40}", "efforts": EFFORTS[:-1]},
-    "vertex": {},
-    "vertex messages": {"media_by_url": (), "hosted": ("web_search",), "counters": ("vertex messages",)},
-    "vertex contents": {"counters": ("vertex contents",)},
 }
 
 # Whose server an address is, whichever class was pointed at it.
@@ -157,19 +102,9 @@ HOSTS = {
 
 # What follows a model: the format (or "vendor api", for one host alone), a pattern that is sought in the
 # model's id, and the row.
-FAMILIES: list[tuple[str, str, Row]] = [
-    ("chat", r"claude", _CLAUDE),
+FAMILIES: Families = [
+    ("chat", r"claude", CLAUDE),
     ("chat", r"(mis|mix|minis|magis|codes|devs|pix)tral", {"call_id": NINE_CHARACTERS}),
-    ("cerebras chat", r"glm", {"reasoning_as": "tags"}),
-    ("converse", r"claude|nova|glm|kimi", {"without": ()}),
-    ("converse", r"claude|nova", {"error_status": True}),
-    ("converse", r"claude", {"counters": ("converse",)}),
-    ("converse", r"claude-(3-7|3-5-haiku|[a-z]+-[4-9])", {"cache_after": ("system", "user", "tool")}),
-    ("converse", r"nova-(micro|lite|pro|premier|[2-9])", {"cache_after": ("system", "user")}),
-    ("converse", r"kimi", {"call_id": r"[A-Za-z0-9_.:-]{1,64}"}),  # it reads a tool's name from the id
-    ("converse", r"meta\.|mistral\.", {"results_alone": True}),
-    ("converse", r"titan-text|mistral-7b|mixtral", {"system_role": False}),
-    ("native", r"^(llama[234]|gemma[23]|qwen2|phi3|mistral(:|$)|smollm)", {"efforts": ()}),
 ]
 
 
@@ -178,11 +113,10 @@ def vendor_at(hostname: str) -> str:
     return next((vendor for host, vendor in HOSTS.items() if f".{hostname}".endswith(f".{host}")), "")
 
 
-@lru_cache(maxsize=256)
-def rules_for(api: str, vendor: str, model_id: str) -> Rules:
-    """What is known beforehand of this model, in this format, at this vendor ("" if none is known)."""
-    row = {**FORMATS[api], **VENDOR_RULES.get(vendor, {}), **VENDOR_RULES.get(f"{vendor} {api}", {})}
-    for format, pattern, family in FAMILIES:
+def laid_over(api: str, vendor: str, model_id: str, rows: Mapping[str, Row], families: Families) -> Rules:
+    """The rules that these tables give. `rows` are by format, by vendor, and by "vendor api"."""
+    row = {**rows[api], **rows.get(vendor, {}), **rows.get(f"{vendor} {api}", {})}
+    for format, pattern, family in families:
         if format in (api, f"{vendor} {api}") and re.search(pattern, model_id.lower()):
             row.update(family)
     return Rules(**row)

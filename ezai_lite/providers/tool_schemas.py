@@ -12,6 +12,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from ..core.completion import ToolSpec
+from .replay import fingerprint
 from .rules import Rules, matches
 
 JSON = dict[str, Any]
@@ -256,6 +258,14 @@ def _target(root: Any, reference: str) -> JSON:
             found = {str(at): item for at, item in enumerate(found)}
         found = found.get(step) if isinstance(found, dict) else None
     return found if isinstance(found, dict) else {}
+
+
+def fitted_tool(spec: ToolSpec, rules: Rules) -> tuple[ToolSpec, Fitted | None]:
+    """A tool as the vendor takes it, and what maps its arguments if some had to be renamed."""
+    if fingerprint((spec.name, spec.parameters)) in rules.refused:
+        raise Unfit("the server refused it")
+    fitted = Fitted(spec.parameters, rules)
+    return ToolSpec(spec.name, spec.description, fitted.parameters), fitted if fitted.aliases else None
 
 
 def fitted_output(schema: JSON, rules: Rules) -> JSON:

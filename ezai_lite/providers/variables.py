@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from .choice import KEY_VARIABLES
+from .by_name import KEY_VARIABLES
 from .compatible import variable_for
 
 _CLOUDS = {

@@ -12,15 +12,16 @@ from ..core.errors import ConfigError
 from ..core.messages import Message
 from ..models import Model
 from .anthropic import Messages
-from .base import HTTPProvider, variable
+from .base import HTTPProvider
 from .codec import JSON, Codec
+from .environment import variable
 from .gemini import Contents
 from .rules import Rules
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from .base import Options
+    from .options import Options
 
 ANTHROPIC_VERSION = "vertex-2023-10-16"
 REGIONAL_FACTOR = 1.1  # what newer models cost anywhere but in the location "global"

@@ -198,8 +198,9 @@ class Transport:
         session = self._own_process()
         template, settings = self._prepared.get(path) or self._prepare(path)
         request = requests.PreparedRequest()  # `template.copy()` would copy a cookie jar too
-        vars(request).update(vars(template), headers=template.headers.copy(), body=body)
-        request.headers["Content-Length"] = str(len(body))
+        headers = template.headers.copy()
+        headers["Content-Length"] = str(len(body))
+        vars(request).update(vars(template), headers=headers, body=body)
         exchange.sending(request, template.headers, settings["proxies"])
         if self._authorize:
             request.headers.update(self._authorize(request.url or "", request.headers, body))

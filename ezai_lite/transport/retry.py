@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import re
 import time
 from collections.abc import Callable
 
@@ -14,7 +15,20 @@ FIRST_DELAY_S = 0.5
 MAX_DELAY_S = 8.0
 MAX_RETRY_AFTER_S = 120.0
 
+_SLIPS = (
+    r"(?i)(tool_use|output_parse|json_validate|schema_enforcement)_failed|malformed_|unexpected_tool_call"
+)
 _jitter = random.SystemRandom()  # leaves the host's seeded generator alone, and differs between forks
+
+
+def may_ask_again(error: ProviderError, shown: set[str]) -> bool:
+    """Whether another attempt may follow one whose deltas of these kinds have reached the caller.
+
+    A model that thinks and then garbles its call gets another try, as it does when nothing is streamed.
+    """
+    if shown == {"reasoning"}:
+        return re.search(_SLIPS, error.code or "") is not None
+    return not shown
 
 
 class Retries:

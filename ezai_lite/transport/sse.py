@@ -6,7 +6,17 @@ bytes were cut and whatever charset the server declared. Work is linear in the i
 
 from __future__ import annotations
 
+from typing import Protocol
+
 MAX_EVENT_BYTES = 32_000_000
+
+
+class Parser(Protocol):
+    """Cuts a stream's bytes into events, each a name and its text."""
+
+    def feed(self, block: bytes) -> list[tuple[str, str]]: ...
+
+    def close(self) -> list[tuple[str, str]]: ...
 
 
 class Lines:
@@ -64,11 +74,14 @@ class Events(Lines):
         self._idle = False  # between two events, with nothing held over
 
     def feed(self, block: bytes) -> list[tuple[str, str]]:
-        # Nearly every block of a live stream is exactly one event of one line.
-        if self._idle and block[:7] == b"data: {" and 13 not in block:
+        # Nearly every block of a live stream is exactly one event: a line of data, perhaps after its name.
+        if self._idle and 13 not in block and len(block) < self._limit:
             line, _, rest = block.partition(b"\n")
-            if rest == b"\n" and len(line) < self._limit:
+            if rest == b"\n" and line[:7] == b"data: {":
                 return [("message", line[6:].decode("utf-8", "replace"))]
+            data, _, rest = rest.partition(b"\n")
+            if rest == b"\n" and data[:7] == b"data: {" and line[:7] == b"event: " and line[7:]:
+                return [(line[7:].decode("utf-8", "replace"), data[6:].decode("utf-8", "replace"))]
         events = []
         lines = self._split(block)
         for line in lines:

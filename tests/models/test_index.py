@@ -152,7 +152,7 @@ def test_a_lookup_imports_only_its_vendors_table(pytestconfig):
         "print(*sorted(name.split('.')[-1] for name in sys.modules if name.startswith('ezai_lite.models.')))"
     )
     output = subprocess.check_output([sys.executable, "-c", script], cwd=pytestconfig.rootpath, text=True)
-    assert output.split() == ["anthropic", "index", "model"]
+    assert output.split() == ["anthropic", "index", "model", "shapes"]
 
 
 def test_a_name_is_read_as_an_agent_reads_it():

@@ -1,6 +1,7 @@
 """Azure, Vertex, the compatible vendors, keys from a function, and which provider a name means."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -370,22 +371,15 @@ def test_agent_yaml_takes_each_clouds_options(tmp_path, server, env):
         load(tmp_path)
 
 
-def test_a_plain_openai_run_imports_no_other_vendor(server):
+@pytest.mark.slow
+def test_a_plain_openai_run_imports_no_other_vendor_and_no_rare_path(server):
     program = "import sys; from ezai_lite import Agent; Agent(model='gpt-4o').run('Hi'); print(*sys.modules)"
     variables = {**os.environ, "OPENAI_BASE_URL": server.url}
     names = subprocess.check_output(
         [sys.executable, "-c", program], cwd=ROOT, env=variables, text=True
     ).split()
-    foreign = {
-        "aws",
-        "bedrock",
-        "converse",
-        "claude",
-        "azure",
-        "vertex",
-        "compatible",
-        "hosted",
-        "fees",
-        *COMPATIBLE,
-    }
-    assert [name for name in names if name.startswith("ezai_lite") and foreign & set(name.split("."))] == []
+    vendors = "aws bedrock converse claude azure vertex compatible xai openrouter vendor_rules chat_dialects"
+    rare = "hosted fees counting embeddings fallback recovery remedies key_function inheritance quirks"
+    foreign = {*vendors.split(), *rare.split(), *COMPATIBLE}
+    ours = [name for name in names if re.match(r"ezai_lite\.(providers|models|aws|tools)", name)]
+    assert ours and [name for name in ours if foreign & set(name.split("."))] == []

@@ -43,6 +43,8 @@ def test_an_endless_line_or_event_is_refused(blocks):
 
 PIECES = [
     b"data: {}\n\n",
+    b"event: e\ndata: {}\n\n",
+    b"event: \ndata: {}\n\n",
     b"data: {",
     b"data:",
     b"event: e",
