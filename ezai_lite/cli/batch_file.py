@@ -94,14 +94,17 @@ def _fields(line: str, where: str) -> dict[str, Any]:
     try:
         value = bounded_json.loads(line, parse_constant=lambda name: None)  # Python writes NaN for a gap
     except json.JSONDecodeError as error:
-        raise ConfigError(f"{where}: not JSON ({error.msg}, column {error.colno}); {advice}") from None
+        cause = f"not JSON ({error.msg}, column {error.colno})"
+        if line[0] == "[" or line == "{":
+            cause = "a JSON list, or an object over several lines, is not JSON Lines"
+        raise ConfigError(f"{where}: {cause}; {advice}") from None
     except ValueError as error:
         raise ConfigError(f"{where}: the JSON cannot be read: {error}") from None
     if isinstance(value, str):
         value = {"input": value}
     if not isinstance(value, dict):
         raise ConfigError(f"{where}: neither a string nor an object; {advice}")
-    text = value.get("input", value)
+    text = None if list(value) == ["id"] else value.get("input", value)
     if text not in (None, [], {}) and not isinstance(text, str):
         text = json.dumps(text, ensure_ascii=False)
     if not text or not text.strip():
