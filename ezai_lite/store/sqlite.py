@@ -138,7 +138,11 @@ class SQLiteStore(SQLStore):
 
 def _create(path: str) -> None:
     """Make a missing file, for its owner alone. The files that appear beside it take its mode."""
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    # Closing any handle drops this process's locks on the file, so no other thread may connect until then.
-    with _creating, suppress(FileExistsError):
-        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+    try:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        # Closing any handle drops this process's locks on the file, so no other thread may connect meanwhile.
+        with _creating, suppress(FileExistsError):
+            os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+    except OSError as error:
+        remedy = "give the store a path that can be written, or use PostgreSQL or DynamoDB"
+        raise StoreError(f"cannot create {path}: {error.strerror}; {remedy}") from error

@@ -213,8 +213,11 @@ def test_the_result_of_a_wait_reaches_the_thread(slack, store, chats_on):
         if chats_on:
             slack.write("thanks", thread)
             slack.texts(2)
-        talker.deliver(callbacks[0], "812 rows")
+        result = talker.deliver(callbacks[0], "812 rows")
         assert "812 rows" in slack.texts(2 + chats_on)[-1]
+    channel = SlackChannel(bot_token=TOKEN, signing_secret=SECRET)
+    assert channel.began(result)
+    assert not channel.began(talker.run("from elsewhere", user_id="ada"))
 
 
 @pytest.mark.slow

@@ -232,3 +232,14 @@ def test_a_mistake_is_one_line(ezai, shop, tmp_path, argv, stdin, code, expected
     assert (failed.code, failed.out) == (code, "")
     assert line.startswith("error: ")
     assert expected in line
+
+
+def test_a_store_that_cannot_be_created_names_the_remedy_and_another_can_be_given(ezai, shop, model):
+    (shop / ".ezai/.gitignore").unlink()
+    (shop / ".ezai").rmdir()
+    (shop / ".ezai").touch()  # unlike a folder's mode, this stops root too
+    refused = ezai("run", "shop", "Hi")
+    assert refused.code == 1
+    assert "give the store a path that can be written" in refused.err
+    model.steps.append(chat("Hello."))
+    assert ezai("run", "shop", "Hi", "--store", "elsewhere.db").out == "Hello.\n"
