@@ -40,7 +40,8 @@ def unknown_names(case: Case, agent: AgentDefinition) -> Iterator[str]:
             elif pattern.name != ANY_TOOL:
                 problem = f"{field}: the agent has no tool {pattern.name!r}; {suggest(pattern.name, schemas)}"
                 # A case may well forbid a tool that the agent no longer has. A typo would pass for ever.
-                near = difflib.get_close_matches(pattern.name.lower(), schemas, 1, _LIKELY_TYPO)
+                known = [_folded(name) for name in schemas]
+                near = difflib.get_close_matches(_folded(pattern.name), known, 1, _LIKELY_TYPO)
                 if field == "calls" or near:
                     yield problem
                 else:

@@ -92,7 +92,13 @@ def test_a_cost_that_is_unknown_does_not_pass():
 
 
 @pytest.mark.parametrize(
-    "expectation", [{"calls": "subtract"}, {"never_calls": "addd"}, {"never_calls": {"add": {"c": 1}}}]
+    "expectation",
+    [
+        {"calls": "subtract"},
+        {"never_calls": "addd"},
+        {"never_calls": "\uff41\uff44\uff44"},
+        {"never_calls": {"add": {"c": 1}}},
+    ],
 )
 def test_a_tool_or_argument_that_the_agent_lacks_fails_that_case_unpaid(expectation):
     agent = scripted("hi", tools=[add])
