@@ -94,7 +94,7 @@ function wait(run, { id, args, note, until }) {
   if (until) label = until > now() ? `waiting, ${elapsed(until - now())} left` : "its time is up";
   return {
     label,
-    body: [note && plainText("p", note), h("pre", show(args, 2))],
+    body: [note && plainText("p", note), show(args) !== "{}" && h("pre", show(args, 2))],
     controls: [
       state.about.dev && [entry(run, name, "Its result", "Its result", supply), actionButton("button", run, "Supply result", supply)],
       actionButton("button", run, "Give up", () => resume(run, id, { deny: [id] })),
