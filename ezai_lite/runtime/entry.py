@@ -38,13 +38,13 @@ class Entry:
         """Load the run and, if there is work, claim it. Raise to refuse the request."""
         began = time.monotonic()
         if self.agent.store is None:
-            self.writer = JournalWriter(None, self.state)
+            self.writer = JournalWriter(self.state)
             self.has_work = self.is_work(self.state)
         else:
-            from .opening import load_and_claim, store_for
+            from .opening import load_and_claim, writer_for
 
-            self.writer = JournalWriter(store_for(self.agent, self.options, began), self.state)
-            self.has_work = load_and_claim(self.writer, self.is_work)
+            self.writer = writer = writer_for(self.agent, self.state, self.options, began)
+            self.has_work = load_and_claim(writer, self.is_work)
             self.state = self.writer.state
         return Invocation(self.agent, self.state, self.writer, self.find_caller(), self.find_options(), began)
 

@@ -4,9 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ..core.errors import (
-    EzaiError,
-)
 from ..core.log import log
 from ..core.span import Span
 from ..journal.result import Result
@@ -69,20 +66,11 @@ class Finish:
         return end
 
     def is_woken(self, error: BaseException | None) -> bool:
-        """Look for what came while the claim was held.
-
-        If the run can go on after all, the claim is held again.
-        """
-        invocation = self._invocation
-        if invocation.parent or not self._is_saved:
+        """Whether something came while the claim was held that lets the run go on. It is then held again."""
+        inbox = self._invocation.inbox
+        if inbox is None or self._invocation.parent or not self._is_saved:
             return False
-        from ..store.attending import look_again
-
-        try:
-            return look_again(invocation.writer, may_go_on=error is None and self.has_ended)
-        except EzaiError as failure:  # the entry and its marker are still there, for `recover`
-            log.warning("run %s could not read its inbox: %s", invocation.id, failure)
-            return False
+        return inbox.look_again(may_go_on=error is None and self.has_ended)
 
     def result(self) -> Result:
         invocation = self._invocation

@@ -60,11 +60,13 @@ class Invocation:
         cancel = options.cancel
         self._stop = cancel if isinstance(cancel, Stop) else Stop(None, cancel)
         if writer.store is not None:
+            from ..store.stored_writer import StoredWriter
             from . import stored
 
-            self.stored = stored.StoredRun(writer.store, writer, state)
+            assert isinstance(writer, StoredWriter)
+            self.stored = stored.StoredRun(writer, state)
             if parent is None:
-                self.inbox = stored.InboxWatch(writer.store, writer, cancel)
+                self.inbox = stored.InboxWatch(writer, cancel)
                 self._stop = Stop(self._stop.deadline, self.inbox)
         self.activate()
 

@@ -14,10 +14,9 @@ from ..core.stop import Stop
 from ..journal.state import RunState
 from ..store import impatient
 from ..store.attending import catch_up, needs_attention
-from ..store.backend import Backend
 from ..store.erasing import is_erased
 from ..store.session_log import SessionLog
-from ..store.writer import JournalWriter
+from ..store.stored_writer import StoredWriter
 from .definition import AgentDefinition
 from .invocation import Invocation
 from .options import Options
@@ -28,23 +27,23 @@ if TYPE_CHECKING:
 _GRACE_S = 0.5  # past its deadline, a run still has to write how it ended
 
 
-def store_for(agent: AgentDefinition, options: Options, began: float) -> Backend:
-    """The agent's store, which does not keep a run with a time limit waiting beyond it."""
+def writer_for(agent: AgentDefinition, state: RunState, options: Options, began: float) -> StoredWriter:
+    """A writer to the agent's store, which does not keep a run with a time limit waiting beyond it."""
     assert agent.store is not None
     deadlines = []
     if (timeout_s := options.limits.get("timeout_s", agent.limits.timeout_s)) is not None:
         deadlines.append(began + timeout_s)
     if isinstance(options.cancel, Stop) and options.cancel.deadline is not None:
         deadlines.append(options.cancel.deadline)
-    return impatient.until(agent.store, min(deadlines) + _GRACE_S) if deadlines else agent.store
+    store = impatient.until(agent.store, min(deadlines) + _GRACE_S) if deadlines else agent.store
+    return StoredWriter(store, state)
 
 
-def load_and_claim(writer: JournalWriter, is_work: Callable[[RunState], bool]) -> bool:
+def load_and_claim(writer: StoredWriter, is_work: Callable[[RunState], bool]) -> bool:
     """Read the run before locking it. If we locked one with nothing to do, a caller that needs to resume it
     could get `RunConflict`.
     """
     store = writer.store
-    assert store is not None
     writer.load()
     seems_work = is_work(writer.state)
     if not seems_work and not needs_attention(store, writer.state):

@@ -6,19 +6,20 @@ import time
 from contextlib import suppress
 
 from ..core.completion import Request
-from ..core.errors import Cancelled, StoreError
+from ..core.errors import Cancelled, EzaiError, StoreError
 from ..core.log import log
 from ..core.messages import Message
 from ..core.stop import Flag, Stop, has_expired
 from ..journal.state import RunState
 from ..providers.history import mend
 from ..store import impatient
+from ..store.attending import look_again
 from ..store.backend import Backend, Put
 from ..store.inbox import Inbox, cancel_reason, copy_of, post_delivery, unread
 from ..store.prompts import HistoryMark, PromptLog, checksum
 from ..store.session_log import SessionLog, session_of
+from ..store.stored_writer import StoredWriter
 from ..store.superseding import DELIVERY, supersede
-from ..store.writer import JournalWriter
 
 POLL_S = 0.25  # how often a run that waits for the model, or for a tool, looks for a cancel
 
@@ -30,8 +31,8 @@ class InboxWatch:
     then.
     """
 
-    def __init__(self, store: Backend, writer: JournalWriter, cancel: Flag | None) -> None:
-        self._store = store
+    def __init__(self, writer: StoredWriter, cancel: Flag | None) -> None:
+        self._store = writer.store
         self._writer = writer
         self._cancel = cancel
         self._is_cancelled = False
@@ -81,6 +82,14 @@ class InboxWatch:
             if not and_seal or Inbox(self._store, state).seal(state.inbox_read + len(entries)):
                 return False
 
+    def look_again(self, *, may_go_on: bool) -> bool:
+        """Once the claim is released: see `attending.look_again`."""
+        try:
+            return look_again(self._writer, may_go_on=may_go_on)
+        except EzaiError as failure:  # the entry and its marker are still there, for `recover`
+            log.warning("run %s could not read its inbox: %s", self._writer.state.run_id, failure)
+            return False
+
     def post_unsaved(self, results: dict[str, Message]) -> None:
         """Leave results that the journal would not take where the run's next holder finds them."""
         for call_key, result in results.items():
@@ -97,11 +106,11 @@ class InboxWatch:
 class StoredRun:
     """One invocation of one stored run, which may be a delegate's."""
 
-    def __init__(self, store: Backend, writer: JournalWriter, state: RunState) -> None:
-        self._store = store
+    def __init__(self, writer: StoredWriter, state: RunState) -> None:
+        self._store = writer.store
         self._writer = writer
         self._state = state
-        self._prompts = PromptLog(store, writer.state.run_id, state.run_id)
+        self._prompts = PromptLog(writer.store, writer.state.run_id, state.run_id)
         self._unfinished: dict[str, int] = {}  # of the session's earlier runs, as they were recalled
         self._noted: Request | None = None
 

@@ -6,7 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from .forms import SCALARS, is_object
-from .shape import Mismatch, Shape, Spot, same, show
+from .options import attempts, none_fit, once, read_best
+from .shape import Mismatch, Shape, Spot, show
+from .strict import same
 from .values import to_json
 
 _PLAIN_TYPES = ("string", "integer", "number", "boolean", "null")
@@ -37,22 +39,20 @@ def union(options: Sequence[Shape]) -> Shape:
 
     def read(value: Any, spot: Spot) -> Any:
         if has_rivals:
-            from .options import read_best
-
             return read_best(ordered, value, spot)
-        for attempt in spot.attempts():
+        for attempt in attempts(spot):
             errors = []
             for option in ordered:
                 try:
                     return option.read(value, attempt)
                 except Mismatch as error:
                     errors.append(error)
-        raise spot.none_fit(errors, value)
+        raise none_fit(errors, value, spot)
 
     if SCALARS[float] in options:  # a number may be an integer already
         schemas = [option.schema for option in options if option is not SCALARS[int]]
     return Shape(
-        {"anyOf": schemas} if schemas[1:] else schemas[0], lambda value, spot: spot.once(read, value)
+        {"anyOf": schemas} if schemas[1:] else schemas[0], lambda value, spot: once(read, value, spot)
     )
 
 

@@ -5,12 +5,15 @@ from __future__ import annotations
 import json
 from collections.abc import Callable
 from enum import Enum
-from typing import Annotated, Any, ForwardRef, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, ForwardRef, get_origin
 
 from ..core.errors import ConfigError
 from . import forms
 from .scope import Scope
 from .shape import Shape
+
+if TYPE_CHECKING:
+    from .definitions import Definitions
 
 
 def shape_of(annotation: Any) -> Shape:
@@ -27,36 +30,20 @@ class Describer:
     """Describes the types of one schema, and collects the definitions that they share."""
 
     def __init__(self) -> None:
-        self._shapes: dict[Any, Shape] = {}
-        self._references: dict[Any, str] = {}
-        self._open: set[Any] = set()
-        self._definitions: dict[str, dict[str, Any]] = {}
-
-    def finish(self, root: Shape) -> Shape:
-        """`root` with a schema that is complete and its own. Vendors refuse a `$ref` at the top."""
-        schema = self._definitions.get(root.schema.get("$ref", "").rpartition("/")[2], root.schema)
-        if self._definitions:
-            schema = {**schema, "$defs": self._definitions}
-        return Shape(json.loads(json.dumps(schema)), root.read)
+        self._definitions: Definitions | None = None
 
     def named(self, key: Any, title: str, build: Callable[[], Shape]) -> Shape:
         """What `build` makes, or a reference to it if it turns out to contain itself."""
-        if key in self._open:
-            if key not in self._references:
-                name = "".join(filter(str.isalnum, title.encode("ascii", "ignore").decode())) or "Type"
-                taken = name in self._references.values()
-                self._references[key] = f"{name}_{len(self._references)}" if taken else name
-            reference = {"$ref": f"#/$defs/{self._references[key]}"}
-            return Shape(reference, lambda value, spot: self._shapes[key].read(value, spot))
-        if key not in self._shapes:
-            self._open.add(key)
-            shape = build()
-            self._open.remove(key)
-            if key in self._references:
-                self._definitions[self._references[key]] = shape.schema
-                shape = Shape({"$ref": f"#/$defs/{self._references[key]}"}, shape.read)
-            self._shapes[key] = shape
-        return self._shapes[key]
+        if self._definitions is None:
+            from .definitions import Definitions
+
+            self._definitions = Definitions()
+        return self._definitions.named(key, title, build)
+
+    def finish(self, root: Shape) -> Shape:
+        """`root` with a schema that is complete and its own."""
+        schema = self._definitions.added_to(root.schema) if self._definitions else root.schema
+        return Shape(json.loads(json.dumps(schema)), root.read)
 
     def field(self, name: str, annotation: Any, scope: Scope, note: str | None, default: Any = None) -> Shape:
         """A parameter's or a field's shape. `Annotated` text wins over `note`."""

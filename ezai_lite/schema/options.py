@@ -1,4 +1,4 @@
-"""Picks the option of a union that uses the keys it was given.
+"""Trying the options of a union, and picking the one that uses the keys it was given.
 
 A pydantic model ignores keys that it does not know, so one whose fields all have defaults fits any object.
 Taking the first option that fits would then turn a refusal into an approval.
@@ -6,19 +6,47 @@ Taking the first option that fits would then turn a refusal into an approval.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from .shape import Mismatch, Shape, Spot, parse_json, shorten
+from .shape import Mismatch, Shape, Spot, shorten
+from .strict import parse_json
 
 Path = tuple[Any, ...]
+
+
+def attempts(spot: Spot) -> list[Spot]:
+    """An option that fits as it is beats one that fits after coercion: "5" stays text in `int | str`."""
+    exact = Spot(spot.path, False, spot.tried)
+    return [exact, spot] if spot.loose else [exact]
+
+
+def none_fit(errors: Sequence[Mismatch], value: Any, spot: Spot) -> Mismatch:
+    """The complaint of the option that came nearest; if none was even the right kind, what all expect."""
+    near = [error for error in errors if error.path != spot.path]
+    if near:
+        return min(near, key=lambda error: len(str(error)))
+    return spot.wrong(" or ".join(dict.fromkeys(error.expected for error in errors)), value)
+
+
+def once(convert: Callable[[Any, Spot], Any], value: Any, spot: Spot) -> Any:
+    """Remember the outcome at this spot, or the options of a recursive union would take exponential time."""
+    key = (convert, spot.path, spot.loose)
+    if key not in spot.tried:
+        try:
+            spot.tried[key] = convert(value, spot)
+        except Mismatch as error:
+            spot.tried[key] = error
+    if isinstance(spot.tried[key], Mismatch):
+        raise spot.tried[key].with_traceback(None)
+    return spot.tried[key]
 
 
 def read_best(options: Sequence[Shape], value: Any, spot: Spot) -> Any:
     """The value as the first option that ignores nothing, or else as the one that ignores least."""
     sent = _unquoted(value)
     partial: list[tuple[list[Path], Any]] = []
-    for attempt in spot.attempts():
+    for attempt in attempts(spot):
         errors = []
         for option in options:
             try:
@@ -30,7 +58,7 @@ def read_best(options: Sequence[Shape], value: Any, spot: Spot) -> Any:
                 return made
             partial.append((ignored, made))
     if not partial:
-        raise spot.none_fit(errors, value)
+        raise none_fit(errors, value, spot)
     ignored, made = min(partial, key=lambda each: len(each[0]))
     # A stray key is harmless. One that an option knows shows that another option was meant.
     known = {name for option in options for name in _names(option.schema)}

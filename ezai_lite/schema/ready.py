@@ -16,7 +16,9 @@ from urllib.parse import unquote
 
 from ..core.errors import ConfigError
 from .forms import together, unknown
-from .shape import Mismatch, Shape, Spot, copy_json, is_number, parse_json, same, show
+from .options import none_fit
+from .shape import Mismatch, Shape, Spot, copy_json, is_number, show
+from .strict import parse_json, same
 
 _TYPES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "string": ("a string", lambda value: isinstance(value, str)),
@@ -149,9 +151,8 @@ class _Validation:
         for keyword in ("anyOf", "oneOf"):
             outcomes = [self.problems(option, value, spot) for option in _get(schema, keyword, list)]
             if outcomes and all(outcomes):
-                yield spot.none_fit(
-                    [each[0] if len(each) == 1 else together(each) for each in outcomes], value
-                )
+                errors = [each[0] if len(each) == 1 else together(each) for each in outcomes]
+                yield none_fit(errors, value, spot)
             elif keyword == "oneOf" and outcomes.count([]) > 1 and not self.skipped:
                 yield spot.wrong("a value that fits exactly one of the options", value)
 

@@ -7,14 +7,14 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from ..core.errors import EzaiError
 from ..core.messages import encodable
 from ..core.numbers import MAX_DEPTH
 
-_TOO_DEEP = f"the value is nested more than {MAX_DEPTH} levels deep"
+TOO_DEEP = f"the value is nested more than {MAX_DEPTH} levels deep"
 
 
 class Mismatch(EzaiError):
@@ -46,13 +46,8 @@ class Spot:
 
     def at(self, key: str | int) -> Spot:
         if len(self.path) >= MAX_DEPTH:
-            raise Mismatch(_TOO_DEEP)
+            raise Mismatch(TOO_DEEP)
         return Spot((*self.path, key), self.loose, self.tried)
-
-    def attempts(self) -> list[Spot]:
-        """An option that fits as it is beats one that fits after coercion: "5" stays text in `int | str`."""
-        exact = Spot(self.path, False, self.tried)
-        return [exact, self] if self.loose else [exact]
 
     def problem(self, text: str) -> Mismatch:
         steps = [f"[{key}]" if isinstance(key, int) else f".{shorten(str(key))}" for key in self.path]
@@ -63,30 +58,13 @@ class Spot:
         error.expected, error.path = expected, self.path
         return error
 
-    def none_fit(self, errors: Sequence[Mismatch], value: Any) -> Mismatch:
-        """The complaint of the option that came nearest; if none was even the right kind, what all expect."""
-        near = [error for error in errors if error.path != self.path]
-        if near:
-            return min(near, key=lambda error: len(str(error)))
-        return self.wrong(" or ".join(dict.fromkeys(error.expected for error in errors)), value)
-
-    def once(self, convert: Callable[[Any, Spot], Any], value: Any) -> Any:
-        """Remember the outcome here, or the options of a recursive union would take exponential time."""
-        key = (convert, self.path, self.loose)
-        if key not in self.tried:
-            try:
-                self.tried[key] = convert(value, self)
-            except Mismatch as error:
-                self.tried[key] = error
-        if isinstance(self.tried[key], Mismatch):
-            raise self.tried[key].with_traceback(None)
-        return self.tried[key]
-
     def take(self, value: Any, fits: Callable[[Any], bool], expected: str) -> Any:
         """`value` if it fits, or else the JSON inside it: models often quote lists and numbers."""
         if fits(value):
             return value
         if self.loose and isinstance(value, str):
+            from .strict import parse_json
+
             try:
                 if fits(inner := parse_json(value)):
                     return inner
@@ -109,7 +87,7 @@ class Shape:
         try:
             return self.read(value, Spot((), True, {}))
         except RecursionError:
-            raise Mismatch(_TOO_DEEP) from None
+            raise Mismatch(TOO_DEEP) from None
 
     def noting(self, **keywords: Any) -> Shape:
         """This shape with more keywords. Vendors refuse a `$ref` that has siblings."""
@@ -121,15 +99,6 @@ def is_number(value: Any) -> bool:
     return math.isfinite(value) if isinstance(value, float) else type(value) is int
 
 
-def same(first: Any, second: Any) -> bool:
-    """Equality as JSON has it: 1 is 1.0, but is not true."""
-    if isinstance(first, list) and isinstance(second, list):
-        return len(first) == len(second) and all(map(same, first, second))
-    if isinstance(first, dict) and isinstance(second, dict):
-        return first.keys() == second.keys() and all(same(item, second[key]) for key, item in first.items())
-    return bool(first == second) and isinstance(first, bool) == isinstance(second, bool)
-
-
 def copy_json(value: Any, spot: Spot) -> Any:
     if isinstance(value, dict):
         return {key: copy_json(item, spot.at(key)) for key, item in value.items()}
@@ -138,22 +107,3 @@ def copy_json(value: Any, spot: Spot) -> Any:
     if value is None or isinstance(value, (str, bool)) or is_number(value):
         return value
     raise spot.wrong("a JSON value", value)
-
-
-def _one_value_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    made: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in made and not same(made[key], value):
-            raise Mismatch(f"the key {show(key)} is given twice, with different values")
-        made[key] = value
-    return made
-
-
-def parse_json(text: str) -> Any:
-    """Strict JSON: no NaN, no key with two values, and at most MAX_DEPTH levels. Raises Mismatch."""
-    try:
-        return copy_json(json.loads(text, object_pairs_hook=_one_value_each), Spot((), False, {}))
-    except RecursionError:
-        raise Mismatch(_TOO_DEEP) from None
-    except ValueError as error:
-        raise Mismatch(f"expected JSON, got {show(text)} ({error})") from None

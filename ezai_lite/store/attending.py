@@ -5,8 +5,8 @@ from __future__ import annotations
 from ..journal.state import RunState
 from .backend import Backend
 from .inbox import cancel_reason, copy_of, end_for_good, unread
+from .stored_writer import StoredWriter
 from .superseding import has_moved_on
-from .writer import JournalWriter
 
 
 def needs_attention(store: Backend, state: RunState) -> bool:
@@ -18,13 +18,13 @@ def needs_attention(store: Backend, state: RunState) -> bool:
     return state.status != "running" and has_moved_on(store, state)
 
 
-def catch_up(writer: JournalWriter) -> None:
+def catch_up(writer: StoredWriter) -> None:
     """Copy in the inbox, and end the run if it was cancelled or its session has moved on.
 
     It needs the claim.
     """
     store, state = writer.store, writer.state
-    if store is None or not state.has_started or state.status == "done" or state.is_over:
+    if not state.has_started or state.status == "done" or state.is_over:
         return
     entries = unread(store, state)
     if reason := cancel_reason(entries):
@@ -35,13 +35,13 @@ def catch_up(writer: JournalWriter) -> None:
         writer.commit(state, copy)
 
 
-def look_again(writer: JournalWriter, *, may_go_on: bool) -> bool:
+def look_again(writer: StoredWriter, *, may_go_on: bool) -> bool:
     """What a holder does once it has released the claim, since a sender may just have found that taken.
 
     True if the paused run can go on after all. The writer then holds the claim again.
     """
     store, state = writer.store, writer.state
-    while store is not None and needs_attention(store, state) and writer.reclaim():
+    while needs_attention(store, state) and writer.reclaim():
         catch_up(writer)
         if may_go_on and state.status == "paused" and state.next_step(state.decisions) != "paused":
             return True
@@ -51,7 +51,7 @@ def look_again(writer: JournalWriter, *, may_go_on: bool) -> bool:
 
 def attend(store: Backend, run_id: str) -> RunState:
     """Catch a run up, unless someone holds it and so will do that. Return it as it then is."""
-    writer = JournalWriter(store, RunState(run_id))
+    writer = StoredWriter(store, RunState(run_id))
     try:
         writer.load()
         look_again(writer, may_go_on=False)

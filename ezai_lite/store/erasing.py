@@ -10,9 +10,9 @@ from . import callbacks, due, index, prompts
 from .backend import Backend, Put
 from .inbox import Inbox, end_for_good
 from .runs import UnreadableRun, load_run, log_name
+from .stored_writer import StoredWriter
 from .superseding import is_unfinished
 from .values import commit_all, deletions, digest
-from .writer import JournalWriter
 
 TOMBSTONES = "erased"  # digests of the ids of runs that must not be started again
 
@@ -27,7 +27,7 @@ def erase_run(store: Backend, state: RunState, puts: Sequence[Put] = ()) -> None
     if is_unfinished(state):
         # Were we killed halfway, a resume would find a delegate's journal empty, and repeat its calls.
         with suppress(UnreadableRun):  # a damaged run cannot be resumed anyway
-            writer = JournalWriter(store, load_run(store, run_id))
+            writer = StoredWriter(store, load_run(store, run_id))
             end_for_good(writer, "cancelled")
     commit_all(store, deletions(store, callbacks.space_of(run_id)))
     if state.has_started:

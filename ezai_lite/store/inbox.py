@@ -23,7 +23,7 @@ from ..journal.state import RunState
 from . import due
 from .backend import Backend, Put
 from .runs import load_run
-from .writer import JournalWriter
+from .stored_writer import StoredWriter
 
 if TYPE_CHECKING:
 
@@ -208,12 +208,11 @@ def late_result(call: str, entry: Delivery) -> Message:
     return Message.user([heading, *Message.from_dict(entry["outcome"]).content])
 
 
-def end_for_good(writer: JournalWriter, reason: FinalReason) -> None:
+def end_for_good(writer: StoredWriter, reason: FinalReason) -> None:
     """End the top run, whose claim the writer holds, so that neither it nor a delegate can ever go on."""
     from ..journal.ending import ending, unfinished_delegates
 
     state = writer.state
-    assert writer.store is not None
     inbox = Inbox(writer.store, state)
     while True:
         entries = inbox.read(state.inbox_read)

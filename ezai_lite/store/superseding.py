@@ -10,7 +10,7 @@ from ..journal.state import RunState
 from .backend import Backend
 from .inbox import end_for_good
 from .session_log import session_of
-from .writer import JournalWriter
+from .stored_writer import StoredWriter
 
 DELIVERY = "delivery"  # the trigger of a run that brings the result of a wait which outlived its own run
 _MAX_TRIES = 100
@@ -29,7 +29,7 @@ def supersede(store: Backend, run_id: str, *, spare_people: bool = False) -> Run
 
     That someone looks at the session when the run pauses: see `has_moved_on`.
     """
-    writer = JournalWriter(store, RunState(run_id))
+    writer = StoredWriter(store, RunState(run_id))
     try:
         writer.claim(writer.state)
     except RunConflict:

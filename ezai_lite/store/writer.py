@@ -1,21 +1,15 @@
 """The one writer of a run's journal and of its delegates'. Nothing else appends to a run.
 
 A record is stored first, and changes the state only then, so nobody acts on what a crash could lose.
-
-Two things keep two processes from running one call. Whoever works on a run holds its claim, a lock that
-dies with its process. Without it, a second process could see a call that has started but not finished, and
-wrongly conclude that its process had crashed. And each append names the position that it expects, so a
-holder that has lost its claim unawares fails on its next write.
 """
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, TypeVar
 
-from ..core.errors import Cancelled, RunConflict
+from ..core.errors import Cancelled
 from ..core.messages import Message
 from ..journal.state import RunState
 
@@ -27,65 +21,33 @@ T = TypeVar("T")
 
 
 class JournalWriter:
-    """`state` is the top run's. Without a store, a journal is just its state's list of records.
+    """`state` is the top run's. Any thread may call any method.
 
-    Any thread may call any method.
+    Here a journal is just its state's list of records. `StoredWriter` adds the store, and the claims.
     """
 
-    def __init__(self, store: Backend | None, state: RunState) -> None:
-        self.store = store
+    store: Backend | None = None
+
+    def __init__(self, state: RunState) -> None:
         self.state = state
         self.has_failed = False  # whether a write went wrong, so that the store may lack something
         self._lock = threading.RLock()
-        self._claims: dict[str, AbstractContextManager[object]] = {}
         self._unsaved: dict[str, tuple[list[Record], list[Put]]] = {}  # goes with that run's next commit
         self._written: set[str] = set()
         self._closed: set[str] = set()
 
-    def load(self) -> None:
-        """Read the top run, and its delegates, from the store."""
-        if self.store is not None:
-            from .runs import load_run
-
-            self.state = load_run(self.store, self.state.run_id)
-
     def claim(self, state: RunState) -> None:
         """Lock the run against every other thread and process, or raise `RunConflict`."""
-        if self.store is not None:
-            from .runs import log_name
-
-            claim = self.store.claim(log_name(state.run_id))
-            claim.__enter__()
-            self._claims[state.run_id] = claim
 
     def release(self, state: RunState) -> bool:
         """Give up the claim. Tell whether there was one."""
-        claim = self._claims.pop(state.run_id, None)
-        if claim is not None:
-            claim.__exit__(None, None, None)
-        return claim is not None
-
-    def reclaim(self) -> bool:
-        """Claim the top run again. False if someone else has it, or has written to it since."""
-        from .runs import log_name
-
-        assert self.store is not None
-        try:
-            self.claim(self.state)
-        except RunConflict:
-            return False
-        if self.store.size(log_name(self.state.run_id)) == len(self.state.records):
-            return True
-        self.release(self.state)
         return False
 
     def confirm(self, states: Iterable[RunState]) -> None:
         """Raise `RunConflict` if the claim on one of these runs is known to be lost."""
-        if confirm := getattr(self.store, "confirm", None):  # a store need not inherit from ours
-            from .runs import log_name
 
-            for state in states:
-                confirm(log_name(state.run_id))
+    def _save(self, state: RunState, records: list[Record], puts: list[Put], happened: bool) -> None:
+        pass
 
     def commit(
         self, state: RunState, *records: Record, puts: Sequence[Put] = (), happened: bool = False
@@ -99,17 +61,7 @@ class JournalWriter:
                 raise Cancelled("the run is over")
             unsaved_records, unsaved_puts = self._unsaved.get(state.run_id, ((), ()))
             batch = [*unsaved_records, *records]
-            if self.store is not None:
-                from .runs import save_records
-
-                all_puts = [*unsaved_puts, *puts]
-                try:
-                    save_records(self.store, self.state, state, batch, all_puts)
-                except BaseException:
-                    self.has_failed = True
-                    if happened:
-                        self._unsaved[state.run_id] = batch, all_puts
-                    raise
+            self._save(state, batch, [*unsaved_puts, *puts], happened)
             self._unsaved.pop(state.run_id, None)
             self._written.add(state.run_id)
             for record in batch:
