@@ -101,7 +101,8 @@ def test_every_exchange_gives_the_same_when_cut_at_every_byte(recording, server)
         server.then = served([chunks], response)
         server.then.chunked = False
         server.then.headers["Transfer-Encoding"] = "chunked"
-        check(providers_for(recording, server)[0], expect, fields)
+        for provider in providers_for(recording, server):
+            check(provider, expect, fields)
 
 
 def test_signed_and_hosted_state_goes_back_after_a_save(recording, server):

@@ -126,6 +126,19 @@ def test_a_deployment_is_priced_by_the_model_that_answers(server):
     assert ask(Azure(base_url=server.url), model="prod").cost == pytest.approx(75e-6)
 
 
+def test_a_deployment_that_is_given_its_models_figures_runs_under_a_cap(server, env):
+    env(AZURE_OPENAI_ENDPOINT=server.url, AZURE_OPENAI_API_KEY=KEY, OPENAI_API_KEY="not-this-one")
+    agent = Agent(model=models.get("azure:gpt-4o")._replace(id="prod"), limits=Limits(max_usd=1))
+    assert agent.run("Hi").cost == pytest.approx(75e-6) and server.requests[0].json["model"] == "prod"
+
+
+@pytest.mark.parametrize("name", ["groq", "deepseek", "mistral", "together", "fireworks", "cerebras"])
+def test_a_vendors_default_model_gives_a_typed_answer_under_a_cap(server, name):
+    provider = Compatible(name, base_url=server.url)
+    result = Agent(provider=provider, output_type=list[int], limits=Limits(max_usd=1)).run("Hi")
+    assert isinstance(result.output, list) and 0 < result.cost < 0.001
+
+
 def test_a_filtered_prompt_is_a_free_refusal_and_the_session_goes_on(server):
     def filtering(request):
         return error(400, "It was filtered.", code="content_filter") if b"rude" in request.body else answer
@@ -295,6 +308,7 @@ def test_lm_studio_is_asked_for_any_tool_in_place_of_a_named_one(server):
         ],
         ("mistral:mine", {"PROVIDER": "ollama"}, "ollama", "mistral:mine"),
         ("mistral:mistral-small-latest", {"MISTRAL_API_KEY": KEY}, "mistral", "mistral-small-latest"),
+        ("ollama:mistral:mine", {"MISTRAL_API_KEY": KEY}, "ollama", "mistral:mine"),
         ("qwen2.5:7b", {}, "ollama", "qwen2.5:7b"),
         (
             "us.anthropic.claude-opus-4-1-20250805-v1:0",
