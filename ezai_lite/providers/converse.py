@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 from urllib.parse import quote
 
@@ -182,10 +182,14 @@ class Converse(Codec):
     def encode(self, request: Request, model: Model, rules: Rules, stream: bool) -> Encoded:
         if request.settings.tool_choice == "none":  # the only way to say so here
             request = request._replace(tools=())
+        if rules.max_documents:
+            request = request._replace(messages=_with_newest_documents(request.messages, rules.max_documents))
         return super().encode(request, model, rules, stream and rules.streams)
 
     def options(self, request: Request, model: Model, rules: Rules, stream: bool) -> JSON:
         settings, system = request.settings, instructions(request.messages)
+        if "nova" in model.id and settings.reasoning in ("high", "xhigh", "max"):
+            settings = self._for_novas_highest_effort(settings, model)
         own = self._models_own(settings, model, rules)
         cap = own.pop("max_tokens", settings.max_tokens)
         body: JSON = {
@@ -208,6 +212,18 @@ class Converse(Codec):
         if system.strip() and rules.system_role:
             body["system"] = [{"text": system}]
         return body
+
+    def _for_novas_highest_effort(self, settings: Settings, model: Model) -> Settings:
+        """Nova refuses it beside a cap or sampling. A budget needs the cap, so then the effort yields."""
+        if settings.max_tokens:
+            self.leave_out(
+                model, f"reasoning={settings.reasoning!r} with max_tokens", "'medium' is sent instead"
+            )
+            return settings._replace(reasoning="medium")
+        for field in ("temperature", "top_p"):
+            if (value := getattr(settings, field)) is not None:
+                self.leave_out(model, f"{field}={value!r} with reasoning={settings.reasoning!r}")
+        return settings._replace(temperature=None, top_p=None)
 
     def _models_own(self, settings: Settings, model: Model, rules: Rules) -> JSON:
         """Converse has no field for reasoning, so each maker has one of its own."""
@@ -300,9 +316,29 @@ def _in_words(message: Message) -> Message:
     return Message.assistant([message.text, *calls])
 
 
+def _is_document(part: Any) -> bool:
+    return isinstance(part, File) and not part.media_type.startswith("image/")
+
+
+def _with_newest_documents(messages: Sequence[Message], most: int) -> list[Message]:
+    """Notes in place of the oldest documents, so that `most` are left. What was just attached stays."""
+    fitted = list(messages)
+    excess = sum(_is_document(file) for message in messages for file in message.files) - most
+    for at, message in enumerate(messages):
+        if excess <= 0 or (at == len(messages) - 1 and message.role == "user"):
+            break
+        parts = list(message.content)
+        for index, part in enumerate(parts):
+            if excess > 0 and isinstance(part, File) and _is_document(part):
+                parts[index] = f"[{part.name} is no longer shown]"
+                fitted[at] = message.replace(content=parts)
+                excess -= 1
+    return fitted
+
+
 def _named(part: Any, taken: set[str]) -> Any:
     """A document's name has few characters to choose from, and no two in a request may be alike."""
-    if not isinstance(part, File) or part.media_type.startswith("image/"):
+    if not _is_document(part):
         return part
     stem = name = " ".join(re.findall(r"[A-Za-z0-9()\[\]-]+", part.name[:180])) or "document"
     if name in taken:

@@ -171,6 +171,8 @@ def _converse(refusal: Refusal) -> Row:
     """Bedrock has one format for all its models, and says which part of it a model lacks."""
     if refusal.encoded.api != "converse":
         return {}
+    if most := re.search(r"more than (\d+) documents", refusal.said):
+        return {"max_documents": int(most[1])}
     changes: dict[str, Row] = {
         r"support .{0,20}streaming": {"streams": False},
         r"support system messages": {"system_role": False},
@@ -211,6 +213,19 @@ def _container(refusal: Refusal) -> Row:
     return refusal.refusing(*[state for state in states if "container" in state])
 
 
+def _half_a_hosted_call(refusal: Refusal) -> Row:
+    """A call whose turn ended before it ran, or a result whose call was trimmed from the history."""
+    if not refusal.says(r"\w_tool_result", r"(without|must have) a corresponding"):
+        return {}
+    split = []  # all of them go, since leaving out one would strand the other half in its neighbour
+    for message in refusal.request.messages:
+        parts = [part for part, _ in (message.state or {}).get("parts", ())]
+        calls = {part.get("id") for part in parts if part.get("type") == "server_tool_use"}
+        if calls != {part["tool_use_id"] for part in parts if "tool_use_id" in part}:
+            split.append(message.state)
+    return refusal.refusing(*split)
+
+
 def _tool(refusal: Refusal) -> Row:
     names = list(refusal.encoded.tools)
     by_name = re.search(r"invalid schema for function '([^']+)'", refusal.said)
@@ -245,7 +260,7 @@ def _earlier_files(refusal: Refusal) -> Row:
 
 
 def _refusing_files(refusal: Refusal, messages: list[Message]) -> Row:
-    if not refusal.says(r"\b(image|pdf)\b|image_url|image_parse") or refusal.says(_TEXT_ONLY):
+    if not refusal.says(r"\b(image|pdf)\b|image_url|image_parse|document size") or refusal.says(_TEXT_ONLY):
         return {}
     return refusal.refusing(*[file.resolve() for message in messages for file in message.files])
 
@@ -263,6 +278,7 @@ _REMEDIES: tuple[Callable[[Refusal], Row], ...] = (
     _reasoning_content,
     _state,
     _container,
+    _half_a_hosted_call,
     _text_only,
     _newest_files,
     _earlier_files,

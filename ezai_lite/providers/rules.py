@@ -50,6 +50,7 @@ class Rules(NamedTuple):
     media_by_url: tuple[str, ...] = ("image/", "application/pdf")
     max_image_bytes: int | None = None
     max_file_bytes: int | None = None
+    max_documents: int | None = None  # Converse: in a whole request, so the oldest are left out
 
     # Schemas
     property_name: str = r"[A-Za-z0-9_.-]{1,64}"  # Claude's, which may be behind any gateway

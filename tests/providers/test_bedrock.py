@@ -162,6 +162,18 @@ def test_settings_go_where_each_maker_wants_them(bedrock, server):
     assert "toolChoice" not in server.requests[-1].json["toolConfig"]
 
 
+@pytest.mark.parametrize("effort", ["high", "max"])
+def test_novas_highest_effort_goes_with_no_other_setting_and_yields_to_a_cap(bedrock, server, caplog, effort):
+    def asked(**settings):
+        body = sent(bedrock, server, model=NOVA, settings=Settings(reasoning=effort, **settings))
+        level = body["additionalModelRequestFields"]["reasoningConfig"]["maxReasoningEffort"]
+        return level, body.get("inferenceConfig")
+
+    assert asked(temperature=0, top_p=0.5) == ("high", None)
+    assert asked(temperature=0, max_tokens=900) == ("medium", {"maxTokens": 900, "temperature": 0})
+    assert "temperature=0" in caplog.text and "'medium' is sent instead" in caplog.text
+
+
 def test_cache_points_go_only_to_models_that_cache(bedrock, server):
     messages = [Message.system("Be brief."), Message.user("Hi")]
     body = sent(bedrock, server, messages)
@@ -202,6 +214,32 @@ def test_documents_get_names_of_their_own_and_words_beside_them(bedrock, server)
     ]
     assert [each["document"]["name"] for each in documents] == ["r port v2 pdf", "r port v2 pdf [2]"]
     assert base64.b64decode(documents[0]["document"]["source"]["bytes"]) == PDF and words["text"]
+
+
+def test_a_conversation_outlives_the_limit_on_documents_and_keeps_the_newest(bedrock, server):
+    def names(request):
+        blocks = [block for message in request.json["messages"] for block in message["content"]]
+        return "".join(block["document"]["name"][0] for block in blocks if "document" in block)
+
+    def strict(request):
+        words = "You can't include more than 5 documents in a request."
+        return refusal(400, "ValidationException", words) if len(names(request)) > 5 else converse("ok")
+
+    server.then, history = strict, []
+    files = [File(data=PDF + name.encode(), name=f"{name}.pdf") for name in "abcdefg"]
+    for file in files:
+        history = Agent(model=LLAMA, provider=bedrock).run(["Read", file], history=history).messages
+    assert [*map(names, server.requests[-3:])] == ["abcdef", "bcdef", "cdefg"]
+    assert b"[a.pdf is no longer shown]" in server.requests[-1].body
+    assert ask(bedrock, [Message.user(files[:1])], model=LLAMA).text == "ok"
+    with pytest.raises(ProviderError, match="more than 5"):  # what was just attached is never left out
+        ask(bedrock, [Message.user(files)], model=LLAMA)
+
+
+def test_a_tools_document_that_is_too_large_does_not_end_the_run(bedrock, server):
+    server.steps[:] = [refusal(400, "ValidationException", "The maximum document size is 4.5 MB.")]
+    history = [*HISTORY[:2], Message.tool(CALL, [File(data=PDF, name="a.pdf")])]
+    assert "[a.pdf cannot be shown]" in str(sent(bedrock, server, history, LLAMA, tools=TOOLS))
 
 
 def test_reasoning_goes_back_only_to_its_maker(bedrock, server):

@@ -245,6 +245,32 @@ def test_a_conversation_outlives_its_container(vendor, server):
     assert [b"box" in each.body for each in server.requests[1:]] == [True, False]
 
 
+@pytest.mark.parametrize(
+    ("half", "words"),
+    [
+        (
+            {"type": "server_tool_use", "id": "HALF", "name": "web_search", "input": {"query": "q"}},
+            "`web_search` tool use with id `HALF` was found without a corresponding "
+            "`web_search_tool_result` block",
+        ),
+        (
+            {"type": "web_search_tool_result", "tool_use_id": "HALF", "content": []},
+            "unexpected `tool_use_id` found in `web_search_tool_result` blocks: HALF. Each "
+            "`web_search_tool_result` block must have a corresponding `server_tool_use` block before it.",
+        ),
+    ],
+)
+def test_a_conversation_outlives_half_of_a_hosted_call(server, half, words):
+    agent = agent_on("anthropic", server)
+    history = agent.run("a").messages
+    server.steps[:] = [anthropic([{"type": "text", "text": "Looking."}, half], "max_tokens")]
+    cut = ask(agent.provider, model="claude-haiku-4-5", tools=BOTH).message
+    server.steps[:] = [error(400, words)]
+    assert agent.run("c", history=[*history, Message.user("b"), cut]).text == ANSWER
+    corrected = server.requests[-1].body
+    assert b"HALF" not in corrected and b"Looking." in corrected and b"OPAQUE" in corrected
+
+
 def test_a_paused_turn_is_one_reply_with_all_its_searches(server, stream):
     begun = [{"type": "server_tool_use", "id": "s0", "name": "web_search", "input": {"query": "first"}}]
     failed = {"type": "web_search_tool_result", "tool_use_id": "s0", "content": {"error_code": "unavailable"}}
