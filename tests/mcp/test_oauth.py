@@ -186,6 +186,23 @@ def test_client_credentials_need_no_person_and_no_disk(bench, issuer, token_dir,
     assert "s3cret" not in str(caught.value)
 
 
+@pytest.mark.parametrize(("named", "own"), [("", "/"), ("/", "")])
+def test_an_issuer_at_a_root_is_the_same_with_and_without_its_slash(bench, issuer, crm, named, own):
+    issuer.about["authorization_servers"] = [issuer.url + named]
+    issuer.metadata["issuer"] = issuer.redirect["iss"] = issuer.url + own
+    login(crm, browser=browse)
+    assert bench.connect(crm).tools
+
+
+def test_a_client_that_must_have_a_secret_registers_to_send_it_in_the_form(issuer, crm):
+    issuer.metadata["token_endpoint_auth_methods_supported"] = ["client_secret_basic", "client_secret_post"]
+    issuer.on["/registration"] = {"client_id": "registered", "client_secret": "s3cret"}
+    login(crm, browser=browse)
+    [asked] = [each.json for each in issuer.requests if each.path == "/registration"]
+    assert asked["token_endpoint_auth_method"] == "client_secret_post"
+    assert issuer.grants[0].items() >= {"client_id": "registered", "client_secret": "s3cret"}.items()
+
+
 def test_a_token_function_is_asked_for_each_request_and_again_after_a_refusal(bench, issuer):
     issuer.access["fresh"], queued = "", []
     server = Http("fake", bench.server.url, auth=lambda: queued.pop() if queued else "fresh\n")

@@ -52,8 +52,9 @@ def authorize(
         answer = listener.answer
     # Checked first and to the letter: another issuer's code, or its error, must not pass for this one's.
     promised = issuer.metadata.get("authorization_response_iss_parameter_supported")
-    if (promised or "iss" in answer) and answer.get("iss") != issuer.name:
-        raise LoginFailed(f"the answer came from the issuer {answer.get('iss')!r}, not from {issuer.name!r}")
+    expected = issuer.metadata["issuer"]
+    if (promised or "iss" in answer) and answer.get("iss") != expected:
+        raise LoginFailed(f"the answer came from the issuer {answer.get('iss')!r}, not from {expected!r}")
     if not answer.get("code"):
         raise turned_down("the login was refused", answer)
     grant = {

@@ -118,7 +118,9 @@ def _metadata(server: Http, issuer: str, stop: Stop) -> Json:
         raise LoginFailed(
             f"{issuer} publishes no OAuth metadata; if the server takes a key, put it in headers"
         )
-    if metadata.get("issuer") != issuer:
+    # URL libraries add a slash to a bare host, so servers often spell one issuer in both ways.
+    spellings = [issuer] if path else [issuer.rstrip("/"), issuer.rstrip("/") + "/"]
+    if metadata.get("issuer") not in spellings:
         raise LoginFailed(f"the metadata of {issuer} is that of another issuer, {metadata.get('issuer')!r}")
     return metadata
 

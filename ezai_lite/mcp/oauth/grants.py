@@ -39,6 +39,8 @@ def identify(
             f"{issuer.name} does not let clients register; register an app there with the redirect "
             "http://localhost:PORT/callback, and give its client_id and callback_port"
         )
+    if "client_secret_post" in offered:  # servers on version 1 of the Python SDK miss an id in a Basic header
+        secret_method = "client_secret_post"
     # Each login registers afresh. An issuer that has forgotten a client says so only in the browser, where
     # we could not recover from it, and the redirect's port differs each time.
     request = {
