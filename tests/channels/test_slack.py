@@ -238,8 +238,24 @@ def test_a_rate_limit_an_outage_and_a_lost_reply_each_end_in_one_message(slack, 
 
 
 @pytest.mark.slow
-def test_a_message_that_slack_will_never_take_does_not_hold_up_the_thread(slack, store, caplog):
-    slack.troubles.append({"ok": False, "error": "msg_too_long"})
+def test_a_post_in_doubt_is_not_repeated_while_slack_cannot_say_whether_it_came(slack, store):
+    def post_and_break_down(post):
+        post()
+        slack.steps.append({"ok": False, "error": "internal_error"})
+        return {"ok": False, "error": "fatal_error"}
+
+    agent = scripted(["once"], store=store)
+    slack.troubles.append(post_and_break_down)
+    with installed(agent, slack):
+        slack.write("hi")
+        at_rest(agent)
+    assert slack.texts() == ["once"] and not slack.steps
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("code", ["msg_too_long", "restricted_action_non_threadable_channel"])
+def test_a_message_that_slack_will_never_take_does_not_hold_up_the_thread(slack, store, caplog, code):
+    slack.troubles.append({"ok": False, "error": code})
     with installed(scripted(["one", "two"], store=store), slack):
         slack.write("again", slack.write("hi"))
         assert slack.texts(1) == ["two"]

@@ -122,7 +122,7 @@ class Posts:
             try:
                 page = self._api.read("conversations.replies", **where)
             except SlackError as error:
-                if error.code is None:
+                if error.is_passing:
                     raise
                 return None  # we may not look, and twice is better than never
             for message in page.get("messages", []):

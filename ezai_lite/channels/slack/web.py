@@ -28,8 +28,13 @@ _FINAL = {
     "message_not_found",
     "msg_blocks_too_long",
     "msg_too_long",
+    "restricted_action_non_threadable_channel",
+    "restricted_action_read_only_channel",
+    "restricted_action_thread_locked",
     "thread_not_found",
 }
+# Slack's own troubles, which it reports with the status 200.
+_PASSING = {"fatal_error", "internal_error", "ratelimited", "request_timeout", "service_unavailable"}
 _REMEDIES = {
     "invalid_auth": "; check bot_token",
     "missing_scope": "; give the app the scopes of the manual's manifest, and install it again",
@@ -44,6 +49,7 @@ class SlackError(EzaiError):
         super().__init__(message)
         self.code = code
         self.is_final = code in _FINAL
+        self.is_passing = code is None or code in _PASSING
 
 
 class WebApi:
