@@ -10,7 +10,7 @@ import binascii
 import json
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from ..core.completion import Request, Settings, ToolSpec
 from ..core.errors import ConfigError
@@ -21,8 +21,6 @@ from .history import mend
 from .reply import Reply
 from .rules import Rules, is_plain, matches
 
-if TYPE_CHECKING:
-    from ..core.content import File
 JSON = dict[str, Any]
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
