@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import zipfile
@@ -9,10 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from ezai_lite import __version__
+from ezai_lite import __version__, models
 from ezai_lite.cli import main
+from ezai_lite.cli.vendor import library_files
+from ezai_lite.cli.vendor_parts import PARTS, Library
+from ezai_lite.models.index import PROVIDERS
 from tests.loader.support import REFUND, tree, write
-from tests.server import Server, chat
+from tests.server import Reply, Server, chat
 
 ROOT = Path(__file__).parents[1]
 ADD = chat(calls=[("add", {"a": 1, "b": 2})])
@@ -134,6 +138,183 @@ except lite.ConfigError as error:
     used, refused = python(tmp_path, code, ADD, chat("3")).splitlines()
     assert used == "('3', '3', True, 1) ['refund']"
     assert refused.endswith("vendor it without --core")
+
+
+@pytest.fixture(scope="module")
+def library():
+    return Library(library_files())
+
+
+def real_files(library, *parts):
+    """A copy's files, without its stand-ins."""
+    copy = library.copy(parts)[0]
+    return {path: data for path, data in copy.items() if b"\nraise MissingPart(" not in data}
+
+
+@pytest.mark.slow
+def test_every_file_belongs_to_a_part_or_the_engine_and_every_listed_module_exists(library):
+    own = library_files()
+    assert library.copy(["cli"])[0] == own, "nothing imports these files: list them in PARTS"
+    listed = {entry.replace(".", "/") for entries in PARTS.values() for entry in entries.split()}
+    gone = {entry for entry in listed if not {f"{entry}.py", f"{entry}/__init__.py"} & own.keys()}
+    assert gone == {"models/vllm", "models/lmstudio"}, "only the local servers have no prices"
+    # An import by a computed name cannot be followed, so what it reaches must be listed.
+    computed = {path for path, data in own.items() if re.search(rb"import_module\(|__import__\(", data)}
+    assert {path for path in computed if not path.startswith("cli/")} == {
+        "core/exports.py",
+        "loader/code.py",
+        "models/index.py",
+        "providers/choice.py",
+    }
+
+
+@pytest.mark.slow
+def test_no_feature_slips_into_the_engine_unnoticed(library):
+    """A lazy import of a module that no part lists brings that module into every copy."""
+    engine = real_files(library)
+    folders = {path.partition("/")[0] for path in engine if "/" in path and "__init__" not in path}
+    assert (
+        " ".join(sorted(folders))
+        == "context core journal models providers runtime schema store tools transport"
+    )
+    assert {path for path in engine if path.startswith("store/")} == {
+        "store/__init__.py",
+        "store/writer.py",
+    }
+    assert sum(data.count(b"\n") for data in real_files(library, "openai").values()) < 16_000
+
+
+@pytest.mark.slow
+def test_in_a_copy_of_any_one_part_each_import_finds_its_module_or_a_stand_in(library):
+    for part in PARTS:
+        whole, real = library.copy([part])[0], real_files(library, part)
+        for path in (path for path in real if path.endswith(".py")):
+            for module, is_lazy in library.imports(re.sub(r"(/__init__)?\.py$", "", path).replace("/", ".")):
+                place = module.replace(".", "/")
+                found = {f"{place}.py", f"{place}/__init__.py"}
+                if is_lazy:  # a package's stand-in answers for all that is in it
+                    found |= {f"{parent}/__init__.py" for parent in Path(place).parents} - real.keys()
+                assert found & (whole if is_lazy else real).keys(), (part, path, module)
+
+
+@pytest.mark.slow
+def test_a_copy_with_one_vendor_does_all_that_a_run_may_come_to_need(tmp_path):
+    vendor(tmp_path, "--name", "lite", "--with", "openai")
+    code = """
+import dataclasses, lite
+
+@dataclasses.dataclass
+class Sum:
+    total: int
+
+print(use(lite))
+helper = lite.Agent(name="helper", description="Adds.", model="openai:gpt-4o")
+tools = [lite.tool(add, needs_approval=True), helper.as_tool()]
+agent = lite.Agent(model="openai:gpt-4o", tools=tools, limits=lite.Limits(max_usd=1))
+paused = lite.Result.from_dict(agent.run("1 + 2?").to_dict())
+print(agent.resume(paused, approve=paused.pending).text)
+print(lite.Agent(model="openai:gpt-4o", output_type=Sum).run("1 + 2?").output)
+"""
+    busy = Reply({"error": {"message": "busy"}}, 503, {"Retry-After": "0"})
+    steps = [
+        busy,
+        ADD,
+        chat("3"),
+        ADD,
+        chat(calls=[("helper", {"task": "Check."})]),
+        chat("Right."),
+        chat("Three."),
+    ]
+    out = python(tmp_path, code, *steps, chat('{"total": 3}'), without=("ezai_lite", "yaml"))
+    assert out.splitlines() == ["('3', '3', True, None)", "Three.", "Sum(total=3)"]
+
+
+@pytest.mark.slow
+def test_a_directory_needs_only_the_parts_that_it_uses(tmp_path):
+    vendor(tmp_path, "--name", "lite", "--with", "openai,load")
+    write(tmp_path, {"bot/agent.yaml": "", "bot/tools/shop.py": REFUND, "kept/agent.yaml": "store: runs.db"})
+    code = """
+import lite
+print(lite.load("bot").run("Hi").text)
+try:
+    lite.load("kept")
+except lite.ConfigError as error:
+    print(error)
+"""
+    answer, refused = python(tmp_path, code, chat("Hello.")).splitlines()
+    assert answer == "Hello."
+    assert refused.endswith("`--with openai,load,sqlite`")
+
+
+ASKING = {
+    "import lite.mcp": "mcp",
+    "from lite.mcp.oauth import login": "mcp",
+    "from lite import DynamoDBStore": "dynamodb",
+    "from lite.channels import lambda_handler": "lambda",
+    "from lite.tools import Workspace": "workspace",
+    "from lite.tracing import LogTracer": "tracing",
+    "lite.load('.')": "load",
+    "lite.models.OpenAI": "constants",
+    "lite.Agent(model='bedrock:amazon.nova-pro-v1:0').run('Hi')": "bedrock",
+    "lite.Agent(model='claude-sonnet-4-6').run('Hi')": "anthropic",
+    "lite.Agent(model='groq:openai/gpt-oss-120b').run('Hi')": "compatible",
+    "lite.Agent(provider='ollama').run('Hi')": "ollama",
+    "list(lite.Agent().map(['Hi']))": "batch",
+    "lite.Agent().recover()": "stores",
+    "lite.providers.OpenAI().embed(['Hi'])": "embeddings",
+    "lite.Agent(skills=['.']).run('Hi')": "skills",
+    "lite.Agent(budgets=[lite.Budget('a', max_usd=1)])": "stores",
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("destination", [".", "lib.zip"])
+def test_asking_for_a_missing_part_names_it_and_the_remedy_before_any_request(tmp_path, destination):
+    vendor(tmp_path / destination, "--name", "lite", "--with", "openai")
+    code = f"""
+import lite
+for line in {list(ASKING)!r}:
+    try:
+        exec(line)
+    except lite.ConfigError as error:
+        print(isinstance(error, ImportError), error)
+"""
+    assert python(tmp_path, code, path=[destination]).splitlines() == [
+        f"True this copy of the library lacks the part {part!r}; "
+        f"delete the copy, and run `ezai vendor` again with `--with openai,{part}`"
+        for part in ASKING.values()
+    ]
+
+
+@pytest.mark.slow
+def test_every_provider_is_a_part_and_parts_bring_what_they_need(tmp_path, capsys):
+    vendor(tmp_path, "--name", "lite", "--with", ", ".join(PROVIDERS), "--with", "SQLite,")
+    assert "also copying what those parts need: stores" in capsys.readouterr().out
+    code = """
+import lite
+print(use(lite, lite.SQLiteStore("runs.db")), len(lite.models.catalog()))
+"""
+    assert python(tmp_path, code, ADD, chat("3")) == f"('3', '3', True, 1) {len(models.catalog())}\n"
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--with", "openai,dynamo"], "no part 'dynamo'; did you mean 'dynamodb'?"),
+        (["--with", "zzz"], "the parts are openai, anthropic"),
+        (["--with", ""], "--with takes parts"),
+        (["--with", "openai", "--core"], "give one of them"),
+    ],
+)
+def test_a_wrong_choice_of_parts_copies_nothing(tmp_path, capsys, flags, words):
+    assert main(["vendor", str(tmp_path), *flags]) == 2
+    assert words in capsys.readouterr().err
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_manual_lists_every_part():
+    page = (ROOT / "docs/vendoring.md").read_text(encoding="utf-8")
+    assert [part for part in PARTS if f"`{part}`" not in page] == []
 
 
 def test_code_first_use_needs_neither_yaml_nor_sqlite(tmp_path):

@@ -291,6 +291,13 @@ _COMMANDS = {
             _flag("directory", "the folder to put the package in, or a .zip to write", "DIR"),
             _flag("--name", "the name to import the copy by", "NAME"),
             _flag("--core", "leave out the command line, the channels and the page"),
+            _flag(
+                "--with",
+                "copy only the engine and these parts, such as bedrock,dynamodb",
+                "PARTS",
+                dest="parts",
+                action="append",
+            ),
         ],
     ),
 }

@@ -14,6 +14,7 @@ from ..core.errors import ConfigError
 from ..core.version import __version__
 from .arguments import LIBRARY, UsageError
 from .terminal import Terminal
+from .vendor_parts import Library, named_parts
 
 _BEYOND_CORE = ("cli/", "channels/", "loader/function.py", "__main__.py")
 # Here and not in a file beside the package, which an installed or zipped copy would lack.
@@ -51,14 +52,29 @@ def vendor(args: Namespace, terminal: Terminal) -> None:
     target = destination if zipped else os.path.join(destination, name)
     if os.path.lexists(target):
         raise ConfigError(f"{target} exists, and vendor overwrites nothing; remove it first")
-    own = library_files()
-    chosen = {
-        f"{name}/{path}": own[path] for path in own if not (args.core and path.startswith(_BEYOND_CORE))
-    }
-    if zipped and not args.core:
+    own, has_commands = _chosen_files(args, terminal)
+    chosen = {f"{name}/{path}": data for path, data in own.items()}
+    if zipped and has_commands:
         chosen["__main__.py"] = f"from {name}.cli import main\n\nraise SystemExit(main())\n".encode()
     (write_zip if zipped else write_folder)(destination, chosen)
-    terminal.show(f"copied version {__version__} to {target}: {len(chosen)} files; import it as {name}")
+    lines = sum(data.count(b"\n") for path, data in chosen.items() if path.endswith(".py"))
+    size = f"{len(chosen)} files, {lines:,} lines"
+    terminal.show(f"copied version {__version__} to {target}: {size}; import it as {name}")
+
+
+def _chosen_files(args: Namespace, terminal: Terminal) -> tuple[dict[str, bytes], bool]:
+    """The files to copy, and whether the command line is among them."""
+    own = library_files()
+    if args.parts is None:
+        left_out = _BEYOND_CORE if args.core else ()
+        return {path: own[path] for path in own if not path.startswith(left_out)}, not args.core
+    if args.core:
+        raise UsageError("--core and --with each choose what to copy; give one of them")
+    named = named_parts(args.parts)
+    own, needed = Library(own).copy(named)
+    if needed:
+        terminal.show(f"also copying what those parts need: {', '.join(needed)}")
+    return own, "cli" in named
 
 
 def library_files() -> dict[str, bytes]:
