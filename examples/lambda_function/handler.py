@@ -1,4 +1,4 @@
-"""An agent on AWS Lambda. `python build.py` makes its zip; the function's handler is `handler.handler`.
+"""An agent on AWS Lambda. docs/serverless.md says how to make its zip.
 
 It reads OPENAI_API_KEY. AGENT_TOKEN guards HTTP requests, and DATABASE_URL keeps runs in PostgreSQL.
 """

@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 from ezai_lite.cli import main
-from tests.channels.lambda_rig import Instance, install_runtime
+from tests.channels.lambda_rig import Instance, install_alone
 from tests.dynamo import REGION, Dynamo, Moto, open_dynamodb
 from tests.providers.converse import converse
 from tests.server import Server
@@ -58,7 +58,7 @@ def print_cold_start(rounds):
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         folder, moto = Path(scratch), Moto(patch)
         tasks = [_built(folder), _bare(folder)]
-        runtime = install_runtime(folder / "runtime")
+        runtime = install_alone(folder / "runtime", "awslambdaric")
         compileall.compile_dir(runtime, quiet=2)
         with Dynamo(moto) as dynamo, Server(then=_model) as bedrock:
             dynamo.keeps_alive = True

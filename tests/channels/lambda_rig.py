@@ -28,12 +28,14 @@ def repack(name, folder):
             repack(re.match(r"[\w.-]+", need)[0], folder)
 
 
-def install_runtime(folder):
-    """Put the runtime client in a folder of its own, so that an instance sees no other package."""
+def install_alone(folder, *names):
+    """Put packages and what they need in a new folder, for a process that is to see no others."""
     folder.mkdir()
-    repack("awslambdaric", folder)
+    for name in names:
+        repack(name, folder)
     for wheel in list(folder.iterdir()):
         shutil.unpack_archive(wheel, folder, "zip")
+        wheel.unlink()
     return folder
 
 

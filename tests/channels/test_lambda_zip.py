@@ -1,15 +1,15 @@
-"""The example's zip, built by its own command and run by AWS's own runtime client."""
+"""The example's zip, built as the manual says and run by AWS's own runtime client."""
 
+import compileall
 import json
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
+from py_compile import PycInvalidationMode
 
 import pytest
 
-from tests.channels.lambda_rig import Instance, repack
+from ezai_lite.cli import main
+from tests.channels.lambda_rig import Instance, install_alone
 from tests.server import HANG, Server, chat
 
 pytest.importorskip("awslambdaric")
@@ -22,26 +22,13 @@ ROOT = Path(__file__).parents[2]
 def folder(tmp_path_factory):
     """`task` is the unpacked zip; `runtime` and `postgres` hold the runtime client and the driver."""
     folder = tmp_path_factory.mktemp("lambda")
-    for part in "ezai_lite", "examples/lambda_function":
-        shutil.copytree(ROOT / part, folder / "checkout" / part, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in "setup.cfg", "pyproject.toml", "README.md", "LICENSE":
-        shutil.copy(ROOT / name, folder / "checkout")
-    packages = {
-        "wheels": "requests pyyaml setuptools wheel",
-        "runtime": "awslambdaric",
-        "postgres": "psycopg psycopg-binary typing-extensions",
-    }
-    for place, names in packages.items():
-        (folder / place).mkdir()
-        for name in names.split():
-            repack(name, folder / place)
-        for wheel in list((folder / place).iterdir()) if place != "wheels" else ():
-            shutil.unpack_archive(wheel, folder / place, "zip")
-    machine = "arm64" if os.uname().machine == "aarch64" else "x86_64"
-    offline = {**os.environ, "PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(folder / "wheels")}
-    build = [sys.executable, "checkout/examples/lambda_function/build.py", "--platform", machine]
-    subprocess.run(build, cwd=folder, env=offline, check=True)
-    shutil.unpack_archive(folder / "function.zip", folder / "task")
+    function = install_alone(folder / "function", "requests")
+    assert main(["vendor", str(function), "--with", "openai,postgres,lambda"]) == 0
+    shutil.copy(ROOT / "examples/lambda_function/handler.py", function)
+    assert compileall.compile_dir(function, quiet=1, invalidation_mode=PycInvalidationMode.CHECKED_HASH)
+    shutil.unpack_archive(shutil.make_archive(str(function), "zip", function), folder / "task")
+    install_alone(folder / "runtime", "awslambdaric")
+    install_alone(folder / "postgres", "psycopg", "psycopg-binary", "typing-extensions")
     return folder
 
 
@@ -71,4 +58,3 @@ def test_a_long_run_finishes_over_three_cold_instances_and_writes_nothing(folder
     assert len({reply["run_id"] for reply in replies}) == 1
     assert (replies[-1]["output"], replies[-1]["usage"]["total"]) == ("9 and 10", 45)
     assert files() == before
-    assert (folder / "task/ezai_lite/channels/page/page.js").exists()

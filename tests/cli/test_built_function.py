@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.channels.lambda_rig import Instance, install_runtime
+from tests.channels.lambda_rig import Instance, install_alone
 from tests.dynamo import REGION
 from tests.providers.converse import converse
 from tests.server import HANG, Server
@@ -45,7 +45,7 @@ def test_the_zip_chats_across_cold_instances_pauses_is_killed_and_pays_once(ezai
     settings = tmp_path / "shop/agent.yaml"
     settings.write_text(settings.read_text().replace("refund]", "refund, pay]"))
     assert ezai("build", "shop").code == 0
-    task, runtime = tmp_path / "task", install_runtime(tmp_path / "runtime")
+    task, runtime = tmp_path / "task", install_alone(tmp_path / "runtime", "awslambdaric")
     shutil.unpack_archive(tmp_path / "shop/.ezai/build/function.zip", task)
     for path in [task, *task.rglob("*")]:
         path.chmod(0o555)
