@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 from ..core.errors import ConfigError
 from ..core.version import __version__
 from ..models import PROVIDERS
-from ..store.runs import STATUSES
+from ..store.index import STATUSES
 from .positionals import Place, assign
 from .times import age, when
 

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
     NextStep = Literal["ask", "call", "paused", "done"]
 
+DELIVERY = "delivery"  # the trigger of a run that brings the result of a wait which outlived its own run
+
 
 class Summary:
     """`message` stands in for all before a run's own message `cut`; below zero, `cut` lies in its history."""

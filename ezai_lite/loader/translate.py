@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 from ..context.builder import ContextBuilder
 from ..context.compaction import Compaction
 from ..core.completion import Settings
-from ..runtime.limits import Limits, check_number
+from ..core.numbers import check_number
+from ..runtime.limits import Limits
 from ..schema import shape_of
 from ..tools import Tool
 from .faults import Faults

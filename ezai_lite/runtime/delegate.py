@@ -71,6 +71,11 @@ def run_delegate(drive: Callable[[Entry], Iterator[Event]], execution: ToolExecu
             raise Unfinished(error) from None
         why = f"{tool.agent.name} could not finish. {type(error).__name__}: {error}"
         raise ToolError(why + work_so_far(child)) from error
+    except Exception as error:
+        # Someone else's error may be an outage. A delegate that has called a tool must go on from there.
+        if any(message.tool_calls for message in child.own):
+            raise Unfinished(error) from None
+        raise
     assert event.kind == "run_done"
     if child.is_over:  # a process died while it was ending the whole run
         raise ToolError(f"{tool.agent.name} was interrupted.{work_so_far(child)}")

@@ -17,6 +17,7 @@ from ..core.errors import (
     is_host_timeout,
 )
 from ..core.log import log
+from ..journal.state import DELIVERY, RunState
 from .invocation import Invocation
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def status_after(error: BaseException) -> Status:
     return "stopped" if is_host_timeout(error) else "failed"
 
 
-def explain(end: EndRecord, error: BaseException, *, has_only_its_input: bool) -> None:
+def explain(end: EndRecord, error: BaseException, state: RunState) -> None:
     """Add to a run's last record why it ended, and what its session's next message should go without."""
     end["error"] = words(error)
     if end["status"] == "stopped":
@@ -64,7 +65,8 @@ def explain(end: EndRecord, error: BaseException, *, has_only_its_input: bool) -
     is_too_costly = isinstance(error, LimitExceeded) and error.limit in _MONEY_LIMITS
     if is_refused:
         end["refused"] = True
-    if has_only_its_input and (is_refused or is_too_costly):
+    # A late delivery has no sender who could send it again, so it stays in the session whatever it costs.
+    if len(state.own) == 1 and (is_refused or (is_too_costly and state.start["trigger"] != DELIVERY)):
         end["rejected"] = True
 
 

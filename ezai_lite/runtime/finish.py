@@ -27,8 +27,8 @@ class Finish:
         writer.close(state)
         self.has_ended = True
         end = self._record(error)
-        # Input that a guardrail stopped leaves no trace, and an untouched paused run stays paused.
-        self._is_saved = writer.has_written(state)
+        # Input that a guardrail stopped leaves no trace, and a run that could not be resumed stays as it was.
+        self._is_saved = writer.has_begun(state)
         try:
             if not invocation.parent and (advance := invocation.gate.take_advance()):
                 advance.give_back()
@@ -62,7 +62,7 @@ class Finish:
         self._spans = spans
         end: EndRecord = {"type": "end", "status": status, "error": None, "spans": unsaved_spans}
         if error is not None:
-            failures.explain(end, error, has_only_its_input=len(state.own) == 1)
+            failures.explain(end, error, state)
         return end
 
     def is_woken(self, error: BaseException | None) -> bool:

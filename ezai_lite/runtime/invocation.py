@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from ..core.completion import Request
@@ -158,17 +157,7 @@ class Invocation:
         return self.active.base_request(self.context)
 
     def context(self, item: CallState | None = None, stop: Stop | None = None) -> RunContext:
-        caller, store = self.caller, self.writer.store
-        memory = None
-        callback_id: Callable[[], str] | None = None
-        if store is not None and caller.user_id is not None:
-            from ..store.user_memory import UserMemory
-
-            memory = UserMemory(store, caller.user_id)
-        if store is not None and item:
-            from ..store import callbacks
-
-            callback_id = partial(callbacks.callback_id, store, self.writer.state.run_id, item.key)
+        caller, stored = self.caller, self.stored
         return RunContext(
             deps=self.options.deps,
             run_id=self.id,
@@ -179,7 +168,7 @@ class Invocation:
             agent=self.active.agent.name,
             call_id=item.call.id if item else "",
             idempotency_key=item.key if item else "",
-            memory=memory,
+            memory=stored.memory(caller.user_id) if stored and caller.user_id is not None else None,
             stop=stop or self.stop,
-            callback_id=callback_id,
+            callback_id=stored.callback_id(item.key) if stored and item else None,
         )

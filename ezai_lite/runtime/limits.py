@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..core.errors import LimitExceeded
-from ..core.numbers import check_number as check_number
+from ..core.numbers import check_number
 
 DEFAULT_MAX_TURNS = 20
 

@@ -21,7 +21,7 @@ from ..core.messages import Message, to_parts
 from ..core.stop import Stop
 from ..journal.calls import TIMED_OUT, CallState
 from ..journal.result import Result
-from ..journal.state import RunState
+from ..journal.state import DELIVERY, RunState
 from ..store import due, index
 from ..store.attending import attend
 from ..store.backend import Backend
@@ -31,7 +31,7 @@ from ..store.erasing import is_erased
 from ..store.inbox import Inbox, cancel_reason, late_result, post_cancel, post_delivery, post_steer, unread
 from ..store.runs import load_run
 from ..store.session_log import session_of
-from ..store.superseding import DELIVERY, is_unfinished, waits_for_a_person
+from ..store.superseding import is_unfinished, waits_for_a_person
 from ..tools import render
 from .definition import AgentDefinition
 from .entry import Entry, NewInput
@@ -154,9 +154,8 @@ class Mover:
             entry = _GoOn(self, state, is_recovery=True)
             if entry.is_work(state) or markers:
                 result = last_result(drive(entry))
-                if entry.has_work or (
-                    entry.writer and entry.writer.has_written(entry.state) and entry.state.is_over
-                ):
+                has_ended_it = entry.state.is_over and entry.writer and entry.writer.has_committed
+                if entry.has_work or has_ended_it:
                     results.append(result)
         else:
             entries = unread(self.store, state)

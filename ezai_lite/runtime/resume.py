@@ -106,6 +106,8 @@ class Resume(Entry):
             elif earlier["verdict"] == decision["verdict"]:
                 if earlier.get("args") != decision.get("args"):
                     raise RunConflict(f"{id!r} was already approved, with other arguments")
+                if earlier.get("outcome") != decision.get("outcome"):
+                    raise RunConflict(f"{id!r} was already given another result")
                 continue
             elif not (id in not_started and _takes_back(decision, earlier)):
                 first, second = earlier["verdict"], decision["verdict"]

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from ..core.completion import Request
-from ..core.errors import Cancelled, EzaiError, StoreError
+from ..core.errors import Cancelled, EzaiError, RunConflict, StoreError
 from ..core.log import log
 from ..core.messages import Message
 from ..core.stop import Flag, Stop, has_expired
-from ..journal.state import RunState
+from ..journal.state import DELIVERY, RunState
 from ..providers.history import mend
-from ..store import impatient
+from ..store import callbacks, impatient
 from ..store.attending import look_again
 from ..store.backend import Backend, Put
 from ..store.inbox import Inbox, cancel_reason, copy_of, post_delivery, unread
 from ..store.prompts import HistoryMark, PromptLog, checksum
+from ..store.runs import log_name
 from ..store.session_log import SessionLog, session_of
 from ..store.stored_writer import StoredWriter
-from ..store.superseding import DELIVERY, supersede
+from ..store.superseding import supersede
+from ..store.user_memory import UserMemory
 
 POLL_S = 0.25  # how often a run that waits for the model, or for a tool, looks for a cancel
 
@@ -112,7 +116,20 @@ class StoredRun:
         self._state = state
         self._prompts = PromptLog(writer.store, writer.state.run_id, state.run_id)
         self._unfinished: dict[str, int] = {}  # of the session's earlier runs, as they were recalled
+        self._first: Request | None = None
         self._noted: Request | None = None
+
+    def memory(self, user_id: str) -> UserMemory:
+        return UserMemory(self._store, user_id, self._refuse_if_erased)
+
+    def _refuse_if_erased(self) -> None:
+        """A tool that was abandoned may still be running when its user has been deleted."""
+        top = self._writer.state
+        if top.has_started and not self._store.size(log_name(top.run_id)):
+            raise RunConflict(f"run {top.run_id!r} has been erased, so it can no longer change memory")
+
+    def callback_id(self, call_key: str) -> Callable[[], str]:
+        return partial(callbacks.callback_id, self._store, self._writer.state.run_id, call_key)
 
     def recall_session(self) -> None:
         """Give the run its session's earlier messages, and change nothing there."""
@@ -148,6 +165,7 @@ class StoredRun:
         """For the run's first commit, so that the prompt is known even if the first request never returns."""
         history = self._state.given_history  # a forked delegate has it by now, and a session's run does not
         mark: HistoryMark | None = {"checksum": checksum(history), "unfinished": {}} if history else None
+        self._first = base
         return self._prompts.note(0, base, mark)
 
     def note(self, base: Request) -> None:
@@ -156,8 +174,9 @@ class StoredRun:
             return
         state, writer = self._state, self._writer
         mark: HistoryMark = {"checksum": checksum(state.given_history), "unfinished": self._unfinished}
-        is_just_started = len(state.records) == 1  # then this completes the first note
-        puts = self._prompts.note(0 if is_just_started else len(state.records), base, mark)
+        # Only a note with the same texts may be replaced: erasing a run finds its texts through its notes.
+        completes_the_first = len(state.records) == 1 and base is self._first
+        puts = self._prompts.note(0 if completes_the_first else len(state.records), base, mark)
         if self._noted is None:
             writer.defer(state, puts=puts)
         else:

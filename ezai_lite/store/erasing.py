@@ -41,6 +41,8 @@ def erase_run(store: Backend, state: RunState, puts: Sequence[Put] = ()) -> None
         store.erase(log_name(delegate), [])
     last = [*prompts.release(store, run_id), *index.removal(state), *puts]
     commit_all(store, last, erase=log_name(run_id))
+    if state.has_started and store.size(inbox.log):  # a sender got in between, and still saw the run
+        store.erase(inbox.log, inbox.unmarking(0, store.size(inbox.log)))
 
 
 def clean_up(store: Backend, *, quick: bool) -> None:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from ..core.errors import ConfigError, RunConflict, StoreError
 from ..core.ids import ANYONE
 from ..core.log import log
-from ..journal.state import RunState
+from ..journal.state import DELIVERY, RunState
 from . import accounts, index
 from .backend import Backend, Put
 from .busy import is_claimed
@@ -26,7 +26,6 @@ from .reindex import reindex
 from .runs import UnreadableRun, load_run, log_name, salvage_run
 from .session_log import BY_USER, SessionLog
 from .sessions import erase_session
-from .superseding import DELIVERY
 from .times import timestamp
 from .user_memory import memory_space, notes_space
 from .values import commit_all, deletions, digest, scan

@@ -3,10 +3,12 @@
 Only the holder of a run's claim may write its journal. So others append to a log beside it, which the holder
 copies in between steps. Three rules leave no entry unread:
 
-- A sender appends together with a marker that `recover` can list, and then tries the claim itself.
+- A sender appends together with a marker that `recover` can list. A delivery or a cancel then tries the
+  claim itself; a steer waits for the run's next turn.
 - A holder looks at the inbox again after it has released the claim.
 - Before a run ends for good, its holder appends a seal at the position that it has read up to. If that
-  fails, something has come in. Once it has succeeded, a sender sees that it is too late.
+  fails, something has come in. Once it has succeeded, a steer is refused, and so is a delivery unless its
+  wait has outlived the run.
 """
 
 from __future__ import annotations
@@ -69,18 +71,28 @@ class Inbox:
                 raise not_understood(f"an inbox entry of the kind {entry['kind']!r}")
         return cast("list[Entry]", entries)
 
-    def post(self, entry: Entry, is_wanted: Callable[[list[Entry], RunState], bool]) -> bool:
+    def post(self, entry: Entry, is_wanted: Callable[[list[Entry], RunState], bool]) -> None:
         """Append the entry if it `is_wanted` beside all earlier ones, as the run then stands."""
         while True:
             entries = self.read()
             # Read after the inbox: a run that had been sealed by then shows all its calls as finished.
-            state = load_run(self.store, self.run_id)
-            if not state.has_started or Inbox(self.store, state).log != self.log:
-                raise RunConflict(f"run {self.run_id!r} has been erased")
+            state = self._own_run()
             if not is_wanted(entries, state):
-                return False
+                return
             if self._append(len(entries), entry, [self._marker(len(entries), self.run_id)]):
-                return True
+                break
+        if not entries:  # an inbox that was erased meanwhile is empty too, and nothing would find it again
+            try:
+                self._own_run()
+            except RunConflict:
+                self.store.erase(self.log, [self._marker(0, None)])
+                raise
+
+    def _own_run(self) -> RunState:
+        state = load_run(self.store, self.run_id)
+        if not state.has_started or Inbox(self.store, state).log != self.log:
+            raise RunConflict(f"run {self.run_id!r} has been erased")
+        return state
 
     def seal(self, position: int) -> bool:
         """Take no more entries, unless one has come in at `position`."""
@@ -106,8 +118,8 @@ class Inbox:
         return self._markers, due.inbox_key(self.run_id, position), value
 
 
-def post_delivery(store: Backend, state: RunState, call_key: str, outcome: Message) -> bool:
-    """Leave a call's result in its top run's inbox. False if that very result is there already."""
+def post_delivery(store: Backend, state: RunState, call_key: str, outcome: Message) -> None:
+    """Leave a call's result in its top run's inbox, unless that very result is there already."""
     calls = {item.key: item for run in state.tree() for item in (*run.open.values(), *run.detached.values())}
     name = calls[call_key].call.name if call_key in calls else ""
     saved = Message("tool", outcome.content, is_error=outcome.is_error).to_dict()
@@ -132,7 +144,7 @@ def post_delivery(store: Backend, state: RunState, call_key: str, outcome: Messa
         "outcome": saved,
         "at": time.time(),
     }
-    return Inbox(store, state).post(entry, is_wanted)
+    Inbox(store, state).post(entry, is_wanted)
 
 
 def post_steer(store: Backend, state: RunState, message: Message) -> None:

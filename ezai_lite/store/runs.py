@@ -13,7 +13,6 @@ from ..journal.result import Result
 from ..journal.state import RunState
 from . import due, index
 from .backend import Backend, Put
-from .index import STATUSES as STATUSES
 
 _DAMAGE = (AttributeError, LookupError, TypeError, ValueError, RecursionError, ConfigError)
 

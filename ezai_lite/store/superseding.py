@@ -6,13 +6,12 @@ The model may now be asked for the same thing again, so an earlier run must neve
 from __future__ import annotations
 
 from ..core.errors import RunConflict
-from ..journal.state import RunState
+from ..journal.state import DELIVERY, RunState
 from .backend import Backend
 from .inbox import end_for_good
 from .session_log import session_of
 from .stored_writer import StoredWriter
 
-DELIVERY = "delivery"  # the trigger of a run that brings the result of a wait which outlived its own run
 _MAX_TRIES = 100
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any
 
 from ..core.errors import ConfigError
@@ -23,8 +23,9 @@ def notes_space(user_id: str | None) -> str:
 class UserMemory(MutableMapping[str, Any]):
     """Text keys to JSON values. Every read and write goes to the store."""
 
-    def __init__(self, store: Backend, user_id: str) -> None:
+    def __init__(self, store: Backend, user_id: str, before_write: Callable[[], None] | None = None) -> None:
         self._store = store
+        self._before_write = before_write
         self._space = memory_space(user_id)
 
     def copy(self) -> dict[str, Any]:
@@ -42,6 +43,8 @@ class UserMemory(MutableMapping[str, Any]):
             text = json.dumps(value, allow_nan=False)
         except (TypeError, ValueError) as error:
             raise ConfigError(f"user memory holds JSON, and the value for {key!r} is not: {error}") from error
+        if self._before_write:
+            self._before_write()
         self._store.put(self._space, key, text)
 
     def __delitem__(self, key: str) -> None:

@@ -31,9 +31,10 @@ class JournalWriter:
     def __init__(self, state: RunState) -> None:
         self.state = state
         self.has_failed = False  # whether a write went wrong, so that the store may lack something
+        self.has_committed = False
         self._lock = threading.RLock()
         self._unsaved: dict[str, tuple[list[Record], list[Put]]] = {}  # goes with that run's next commit
-        self._written: set[str] = set()
+        self._begun: set[str] = set()
         self._closed: set[str] = set()
 
     def claim(self, state: RunState) -> None:
@@ -63,9 +64,11 @@ class JournalWriter:
             batch = [*unsaved_records, *records]
             self._save(state, batch, [*unsaved_puts, *puts], happened)
             self._unsaved.pop(state.run_id, None)
-            self._written.add(state.run_id)
+            self.has_committed = True
             for record in batch:
                 state.apply(record)
+                if record["type"] == "start" or record["type"] == "resume":
+                    self._begun.add(state.run_id)
 
     def defer(self, state: RunState, *records: Record, puts: Sequence[Put] = ()) -> None:
         """Have these go with the run's next commit, as they are not worth one of their own."""
@@ -97,8 +100,9 @@ class JournalWriter:
         with self._lock:
             self._closed.discard(state.run_id)
 
-    def has_written(self, state: RunState) -> bool:
-        return state.run_id in self._written
+    def has_begun(self, state: RunState) -> bool:
+        """Whether this writer has started or resumed the run. Copying in its inbox is neither."""
+        return state.run_id in self._begun
 
     def end_unsaved(self, state: RunState, end: EndRecord) -> dict[str, Message]:
         """End the run in memory alone, for its Result. Return the results that the store lacks, by key."""

@@ -3,10 +3,22 @@
 import json
 import logging
 import time
+from contextlib import suppress
 
 import pytest
 
-from ezai_lite import Agent, ConfigError, InDoubt, Result, RunConflict, RunContext, Wait, tool
+from ezai_lite import (
+    Agent,
+    ConfigError,
+    InDoubt,
+    LimitExceeded,
+    Limits,
+    Result,
+    RunConflict,
+    RunContext,
+    Wait,
+    tool,
+)
 from ezai_lite.testing import ScriptedProvider, call
 from ezai_lite.tools.builtin import ask_user
 from ezai_lite.tracing import LogTracer, Recorder
@@ -290,3 +302,50 @@ def test_an_idempotent_call_in_doubt_runs_again_but_not_for_ever(doubts, status)
             raise InDoubt
 
     assert scripted(call("wire"), "ok", tools=[wire]).run("x").status == status and keys == [keys[0]] * 3
+
+
+@pytest.mark.parametrize("has_died", [False, True], ids=["paused", "dead"])
+def test_a_worker_that_cannot_run_the_agent_leaves_a_delivery_for_one_that_can(store, has_died):
+    def die(desk, ctx):
+        raise SystemExit
+
+    def unreachable(ctx):
+        raise ConnectionError("the prompt's database is down")
+
+    desk = Desk(store, then=die if has_died else None)
+    with suppress(SystemExit):
+        desk.agent.run("Export.")
+    desk.agent.deliver(desk.callbacks[0], "812 rows", resume=False)
+    assert [each.error for each in desk.agent.replace(instructions=unreachable).recover()] == [
+        "ConnectionError"
+    ]
+    assert [each.text for each in desk.agent.recover()] == ["812 rows"]
+
+
+def test_a_late_delivery_that_its_limit_cannot_afford_stays_in_the_session(store):
+    desk = Desk(store)
+    desk.agent.run("Export.", session_id="chat", limits=Limits(max_total_tokens=3000))
+    desk.agent.run("word " * 1000, session_id="chat")
+    with pytest.raises(LimitExceeded):
+        desk.agent.deliver(desk.callbacks[0], "812 rows")
+    desk.agent.run("Any news?", session_id="chat")
+    assert any("812 rows" in text for text in texts(sent(desk.agent)))
+
+
+def test_a_second_and_different_result_is_refused(store):
+    desk = Desk(store)
+    paused = desk.agent.run("Export.")
+    for _ in range(2):
+        assert desk.agent.resume(paused, results={ids(paused)[0]: "paid"}).text == "paid"
+    with pytest.raises(RunConflict, match="another result"):
+        desk.agent.resume(paused, results={ids(paused)[0]: "not paid"})
+
+
+def test_a_foreign_error_in_a_delegate_that_has_acted_is_resumed_from_and_not_worked_around(store):
+    paid = []
+    pay = tool(lambda: paid.append(1), name="pay")
+    clerk = scripted(call("pay"), ConnectionError("reset"), "Paid.", name="clerk", tools=[pay])
+    agent = scripted(call("clerk", task="Pay."), "Done.", tools=[clerk.as_tool()], store=store)
+    with pytest.raises(ConnectionError):
+        agent.run("Pay.", run_id="job")
+    assert agent.resume("job").calls[0].output == "Paid." and paid == [1]

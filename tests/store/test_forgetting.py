@@ -392,3 +392,60 @@ def test_a_session_whose_clear_was_killed_takes_messages():
     for store in killed_at_each_write(new_store, lambda store: store.session("s").clear()):
         desk(store).run("new", session_id="s")
         assert texts(store.session("s").messages)[-2:] == ["new", "re new"]
+
+
+def test_a_fork_from_after_a_handoff_leaves_no_prompt_behind(store, store_url):
+    store.memory("zelda")["fact"] = "zelda's fact"
+    second = Agent(name="second", instructions="Second.")
+    agent = scripted(call("handoff_second"), "1", "2", instructions="First.", handoffs=[second], store=store)
+    fork = agent.fork(agent.run("Go.", user_id="zelda"), turn=2)
+    assert store.request(fork, turn=1).messages[0].text.startswith("Second.")
+    store.delete_user("zelda")
+    assert b"zelda" not in raw(store_url)
+
+
+def test_a_tool_that_outlives_its_deleted_user_cannot_write_memory(store):
+    contexts = []
+
+    def keep(ctx: RunContext):
+        contexts.append(ctx)
+
+    scripted(call("keep"), "ok", tools=[keep], store=store).run("Go.", user_id="zelda")
+    contexts[0].memory["early"] = 1
+    store.delete_user("zelda")
+    with pytest.raises(RunConflict, match="erased"):
+        contexts[0].memory["late"] = 2
+    assert dict(store.memory("zelda")) == {}
+
+
+@pytest.mark.parametrize("lands", ["after the erasing", "in the middle of it"])
+def test_a_delivery_that_races_the_deletion_leaves_nothing(memory, lands):
+    callbacks, late = [], []
+
+    def export(ctx: RunContext):
+        callbacks.append(ctx.callback_id)
+        raise Wait
+
+    class Sender(Through):
+        def append(self, log, *rest):
+            if log.startswith("inbox:"):
+                late.append(lambda: memory.append(log, *rest))
+                Eraser(memory).delete_user("zelda")
+            if late or not log.startswith("inbox:"):
+                memory.append(log, *rest)
+
+    class Eraser(Through):
+        def erase(self, log, puts=()):
+            if log.startswith("run:") and lands == "in the middle of it":
+                late.pop()()
+                assert "812 rows" in "".join(rows(memory))
+            memory.erase(log, puts)
+            if log.startswith("inbox:") and not late:
+                erased_again.append(log)
+
+    erased_again = []
+    agent = scripted(call("export"), tools=[export], store=memory)
+    agent.run("Go.", user_id="zelda")
+    with pytest.raises(RunConflict, match="erased"):
+        agent.replace(store=Sender(memory)).deliver(callbacks[0], "812 rows for zelda", resume=False)
+    assert "zelda" not in "".join(rows(memory)) and bool(erased_again) == (lands == "in the middle of it")
