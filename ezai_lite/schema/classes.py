@@ -12,6 +12,7 @@ from . import forms
 from .compounds import choice
 from .docstring import parse_docstring
 from .formats import format_shape
+from .forms import take
 from .scope import Scope, annotations_of, form_of
 from .shape import Shape, Spot, copy_json, shorten, show
 
@@ -163,7 +164,7 @@ def _model(describer: Describer, kind: Any, scope: Scope) -> Shape:
 
     def read(value: Any, spot: Spot) -> Any:
         if top.get("type") == "object":
-            value = spot.take(value, forms.is_object, "an object")
+            value = take(spot, value, forms.is_object, "an object")
         return _validated(kind, copy_json(value, spot), spot)
 
     return Shape(inline(schema), read)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from .forms import SCALARS, is_object
-from .options import attempts, none_fit, once, read_best
+from .forms import SCALARS, is_object, take
+from .options import attempts, none_fit, read_best
 from .shape import Mismatch, Shape, Spot, show
 from .strict import same
 from .values import to_json
@@ -23,7 +23,7 @@ def choice(options: Sequence[Any]) -> Shape:
     expected = f"one of {show(values, 400)}"
 
     def read(value: Any, spot: Spot) -> Any:
-        value = spot.take(value, lambda given: any(same(given, known) for known in values), expected)
+        value = take(spot, value, lambda given: any(same(given, known) for known in values), expected)
         return next(option for option, known in zip(options, values) if same(value, known))
 
     return Shape(schema, read)
@@ -52,7 +52,7 @@ def union(options: Sequence[Shape]) -> Shape:
     if SCALARS[float] in options:  # a number may be an integer already
         schemas = [option.schema for option in options if option is not SCALARS[int]]
     return Shape(
-        {"anyOf": schemas} if schemas[1:] else schemas[0], lambda value, spot: once(read, value, spot)
+        {"anyOf": schemas} if schemas[1:] else schemas[0], lambda value, spot: spot.once(read, value)
     )
 
 
@@ -62,7 +62,7 @@ def _is_array(value: Any) -> bool:
 
 def array(item: Shape, make: Callable[[Any], Any]) -> Shape:
     def read(value: Any, spot: Spot) -> Any:
-        given = spot.take(value, _is_array, "an array")
+        given = take(spot, value, _is_array, "an array")
         items = [item.read(each, spot.at(index)) for index, each in enumerate(given)]
         try:
             return make(items)
@@ -76,7 +76,7 @@ def row(items: Sequence[Shape]) -> Shape:
     size = len(items)
 
     def read(value: Any, spot: Spot) -> Any:
-        given = spot.take(value, lambda v: _is_array(v) and len(v) == size, f"an array of {size} items")
+        given = take(spot, value, lambda v: _is_array(v) and len(v) == size, f"an array of {size} items")
         return tuple([item.read(given[index], spot.at(index)) for index, item in enumerate(items)])
 
     schemas = [item.schema for item in items] or [{}]
@@ -89,7 +89,7 @@ def row(items: Sequence[Shape]) -> Shape:
 def mapping(key: Shape, item: Shape, make: Callable[[Any], Any]) -> Shape:
     def read(value: Any, spot: Spot) -> Any:
         made = {}
-        for name, each in spot.take(value, is_object, "an object").items():
+        for name, each in take(spot, value, is_object, "an object").items():
             inner = spot.at(name)
             converted = key.read(name, Spot(inner.path, True, {}))  # JSON has to quote every key
             if converted in made:

@@ -11,8 +11,23 @@ from .shape import Mismatch, Shape, Spot, copy_json, is_number, shorten
 MAX_PROBLEMS = 5
 
 
+def take(spot: Spot, value: Any, fits: Callable[[Any], bool], expected: str) -> Any:
+    """`value` if it fits, or else the JSON inside it: models often quote lists and numbers."""
+    if fits(value):
+        return value
+    if spot.loose and isinstance(value, str):
+        from .strict import parse_json
+
+        try:
+            if fits(inner := parse_json(value)):
+                return inner
+        except Mismatch:
+            pass
+    raise spot.wrong(expected, value)
+
+
 def _scalar(name: str, expected: str, fits: Callable[[Any], bool], make: Callable[[Any], Any]) -> Shape:
-    return Shape({"type": name}, lambda value, spot: make(spot.take(value, fits, expected)))
+    return Shape({"type": name}, lambda value, spot: make(take(spot, value, fits, expected)))
 
 
 def _whole(value: Any) -> bool:
@@ -21,7 +36,9 @@ def _whole(value: Any) -> bool:
 
 
 def _read_float(value: Any, spot: Spot) -> float:
-    number = spot.take(value, lambda given: is_number(given) and abs(given) <= sys.float_info.max, "a number")
+    number = take(
+        spot, value, lambda given: is_number(given) and abs(given) <= sys.float_info.max, "a number"
+    )
     if not spot.loose and float(number) != number:  # in `float | int`, a long integer keeps its digits
         raise spot.wrong("a number", value)
     return float(number)
@@ -56,7 +73,7 @@ def record(fields: Mapping[str, Shape], required: Sequence[str], rest: Shape | N
     """An object with these fields, read into a dict. `rest` is the shape of others, if any may come."""
 
     def read(value: Any, spot: Spot) -> dict[str, Any]:
-        given = spot.take(value, is_object, "an object")
+        given = take(spot, value, is_object, "an object")
         made = {}
         problems = [spot.at(name).problem("required, but missing") for name in required if name not in given]
         for name, each in given.items():

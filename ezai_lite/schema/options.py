@@ -6,7 +6,7 @@ Taking the first option that fits would then turn a refusal into an approval.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .shape import Mismatch, Shape, Spot, shorten
@@ -27,19 +27,6 @@ def none_fit(errors: Sequence[Mismatch], value: Any, spot: Spot) -> Mismatch:
     if near:
         return min(near, key=lambda error: len(str(error)))
     return spot.wrong(" or ".join(dict.fromkeys(error.expected for error in errors)), value)
-
-
-def once(convert: Callable[[Any, Spot], Any], value: Any, spot: Spot) -> Any:
-    """Remember the outcome at this spot, or the options of a recursive union would take exponential time."""
-    key = (convert, spot.path, spot.loose)
-    if key not in spot.tried:
-        try:
-            spot.tried[key] = convert(value, spot)
-        except Mismatch as error:
-            spot.tried[key] = error
-    if isinstance(spot.tried[key], Mismatch):
-        raise spot.tried[key].with_traceback(None)
-    return spot.tried[key]
 
 
 def read_best(options: Sequence[Shape], value: Any, spot: Spot) -> Any:

@@ -53,24 +53,22 @@ class Spot:
         steps = [f"[{key}]" if isinstance(key, int) else f".{shorten(str(key))}" for key in self.path]
         return Mismatch(f"{''.join(steps).removeprefix('.')}: {text}" if steps else text)
 
+    def once(self, convert: Callable[[Any, Spot], Any], value: Any) -> Any:
+        """Remember the outcome here, or the options of a recursive union would take exponential time."""
+        key = (convert, self.path, self.loose)
+        if key not in self.tried:
+            try:
+                self.tried[key] = convert(value, self)
+            except Mismatch as error:
+                self.tried[key] = error
+        if isinstance(self.tried[key], Mismatch):
+            raise self.tried[key].with_traceback(None)
+        return self.tried[key]
+
     def wrong(self, expected: str, value: Any) -> Mismatch:
         error = self.problem(f"expected {expected}, got {show(value)}")
         error.expected, error.path = expected, self.path
         return error
-
-    def take(self, value: Any, fits: Callable[[Any], bool], expected: str) -> Any:
-        """`value` if it fits, or else the JSON inside it: models often quote lists and numbers."""
-        if fits(value):
-            return value
-        if self.loose and isinstance(value, str):
-            from .strict import parse_json
-
-            try:
-                if fits(inner := parse_json(value)):
-                    return inner
-            except Mismatch:
-                pass
-        raise self.wrong(expected, value)
 
 
 class Shape:
