@@ -12,12 +12,14 @@ from .meter import Meter, peak_bytes
 
 def main():
     name, workload, size, mode, url = sys.argv[1:]
-    driver = __import__(f"drivers.{name.replace('-', '_')}", globals(), fromlist=["build"], level=1)
-    meter, jobs = Meter(mode), workloads.WORKLOADS
-    if workload not in jobs:
-        from .growth import WORKLOADS as jobs
-    if workload not in jobs:  # only now, since the first release cannot import these
-        from .batches import WORKLOADS as jobs
-    figures = jobs[workload](workloads.Client(driver, url), meter, *[int(size)] if size else [])
+    driver, meter = _module(f"drivers.{name.replace('-', '_')}"), Meter(mode)
+    # Each is imported only if needed: peers cannot import the last three, nor the first release the last two.
+    modules = map(_module, ("workloads", "history", "growth", "batches"))
+    job = next(module.WORKLOADS[workload] for module in modules if workload in module.WORKLOADS)
+    figures = job(workloads.Client(driver, url), meter, *[int(size)] if size else [])
     meter.print_profile()
     print(f"\n{ {**figures, 'peak_bytes': peak_bytes()} }")
+
+
+def _module(name):
+    return __import__(name, globals(), fromlist=["__name__"], level=1)

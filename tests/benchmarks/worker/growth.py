@@ -11,7 +11,6 @@ from ezai_lite import Agent, Budget, Limits, SQLiteStore
 from ezai_lite.providers import OpenAI
 
 from . import stores
-from .history import lookups, stored
 from .meter import medians
 from .workloads import KILOBYTE, PROMPT, Errand
 
@@ -138,17 +137,5 @@ def _fsync_s(page, times=20):
 
 WORKLOADS = {
     job.__name__.replace("_", "-"): job
-    for job in (
-        turns,
-        wire,
-        tools,
-        result_cut,
-        result_uncut,
-        sessions,
-        compacted,
-        runs,
-        durability,
-        lookups,
-        stored,
-    )
+    for job in (turns, wire, tools, result_cut, result_uncut, sessions, compacted, runs, durability)
 }

@@ -109,3 +109,6 @@ def _row_bytes(path):
     with closing(sqlite3.connect(path)) as db:
         rows = [*db.execute("SELECT log, record FROM ezai_records"), *db.execute("SELECT * FROM ezai_values")]
     return sum(len(cell) for row in rows for cell in row)
+
+
+WORKLOADS = {"lookups": lookups, "stored": stored}
