@@ -20,7 +20,7 @@ GROUPS = {
     "batches": [*batches.TABLES],
 }
 COMPARED = [*compare.WORKLOADS, *durable.ROWS]
-ROUNDS, GROWTH_ROUNDS = 5, 3
+ROUNDS, LAMBDA_ROUNDS = 3, 7
 
 
 def parse_arguments():
@@ -39,7 +39,7 @@ def parse_arguments():
     peers = parser.add_mutually_exclusive_group()
     peers.add_argument("--no-peers", action="store_true", help="compare with the hand-written loop alone")
     peers.add_argument("--peer", action="append", choices=PEERS, help="leave out the others; may repeat")
-    add("--rounds", type=int, metavar="N", help=f"interleaved rounds ({ROUNDS}; --growth {GROWTH_ROUNDS})")
+    add("--rounds", type=int, metavar="N", help=f"interleaved rounds ({ROUNDS}; --lambda {LAMBDA_ROUNDS})")
     add("--chart", type=Path, metavar="FILE.svg", help="also draw the headline figures")
     add("--paste", type=Path, metavar="FILE.md", help="also put the figures into this page's tables")
     profiled = [*compare.WORKLOADS, *growth.WORKLOADS]
@@ -76,11 +76,9 @@ def measure(rig, args):
     if stored:
         durable.print_durable(rig, stored, rounds, with_dbos=not args.no_peers)
         others += [] if args.no_peers else [DBOS]
-    if plain or stored:
-        print_conditions(rounds, others)
     if growing:
-        growth.print_growth(rig, growing, args.rounds or GROWTH_ROUNDS)
-        print_conditions(args.rounds or GROWTH_ROUNDS)
+        growth.print_growth(rig, growing, rounds)
+    print_conditions(rounds, others)
 
 
 def main():
@@ -88,7 +86,7 @@ def main():
     if args.on_lambda:
         from .cold_lambda import print_cold_start  # it needs moto, boto3 and awslambdaric
 
-        print_cold_start(args.rounds or ROUNDS)
+        print_cold_start(args.rounds or LAMBDA_ROUNDS)
     else:
         with open_rig() as rig:
             if args.profile:

@@ -27,7 +27,7 @@ ROWS = [
     Row("32 calls of 100 ms each, wall", "parallel", "wall_s", "ms", 1, 1.08),
 ]
 WORKLOADS = list(dict.fromkeys(row.workload for row in ROWS))
-REPEATS = 4  # of the two quick drivers for each run of a peer: noise matters most in their ratio
+REPEATS = 6  # of the two quick drivers for each run of a peer: noise matters most in their ratio
 FINALISTS = 2  # of the peers for each row: all of them in every round would take too long
 UNITS = {"ms": 1e3, "µs": 1e6, "MiB": 2**-20}
 

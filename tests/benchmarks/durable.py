@@ -4,6 +4,7 @@ from .report import figure, print_table, verdict
 from .venvs import DBOS
 
 STORED = "ezai_lite-sqlite"
+REPEATS = 3  # in each round
 # Each row's title, workload and figure, and the least that DBOS may take, as a ratio.
 ROWS = {
     "durable-cold": ("Cold start to first answer, CPU", "cold", "process_s", 4),
@@ -12,7 +13,7 @@ ROWS = {
 
 
 def print_durable(rig, names, rounds, with_dbos):
-    drivers = [STORED, DBOS, STORED] if with_dbos else [STORED]
+    drivers = [STORED, DBOS] * REPEATS if with_dbos else [STORED]
     for driver in dict.fromkeys(drivers):
         rig.figures(driver, "cold")  # makes its database, which a restart finds there
     rows = []
