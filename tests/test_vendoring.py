@@ -164,19 +164,16 @@ def test_every_file_belongs_to_a_part_or_the_engine_and_every_listed_module_exis
         "core/exports.py",
         "loader/code.py",
         "models/index.py",
-        "providers/choice.py",
+        "providers/by_name.py",
     }
 
 
 @pytest.mark.slow
 def test_no_feature_slips_into_the_engine_unnoticed(library):
-    """A lazy import of a module that no part lists brings that module into every copy."""
+    """A lazy import of a module that no part lists brings that module into every copy. Add it to PARTS."""
     engine = real_files(library)
     folders = {path.partition("/")[0] for path in engine if "/" in path and "__init__" not in path}
-    assert (
-        " ".join(sorted(folders))
-        == "context core journal models providers runtime schema store tools transport"
-    )
+    assert " ".join(sorted(folders)) == "context core journal models providers runtime schema store tools"
     assert {path for path in engine if path.startswith("store/")} == {
         "store/__init__.py",
         "store/writer.py",

@@ -19,7 +19,7 @@ from .arguments import UsageError
 
 ENGINE = ("__init__", "core.missing", "providers.options")  # only type checkers import the last
 PARTS = {
-    "openai": "providers.openai providers.openrouter providers.xai models.openai models.openrouter models.xai",
+    "openai": " ".join(f"providers.{name} models.{name}" for name in ("openai", "openrouter", "xai")),
     "anthropic": "providers.anthropic models.anthropic",
     "gemini": "providers.gemini models.gemini",
     "ollama": "providers.ollama",
@@ -37,7 +37,7 @@ PARTS = {
         "store.store store.budgets store.tools runtime.outside runtime.fork"
         # The engine imports these too, but only for an agent that has a store or a Budget.
         " runtime.opening runtime.stored runtime.holding store.runs store.attending store.callbacks"
-        " store.user_memory"
+        " store.stored_writer store.user_memory"
     ),
     "batch": "runtime.batch",
     "compaction": "context.compaction runtime.compact",
@@ -61,7 +61,7 @@ PARTS = {
 }
 _ENTRIES = {entry: part for part, entries in PARTS.items() for entry in entries.split()}
 # What a part uses without importing it at the top of a file.
-_NEEDS = {"compatible": ["openai"], "load": ["builtin-tools"], "cli": list(PARTS)}
+_NEEDS = {"compatible": ["openai"], "cli": list(PARTS)}
 _ALIASES = {"openrouter": "openai", "xai": "openai", **dict.fromkeys(COMPATIBLE, "compatible")}
 
 
