@@ -51,7 +51,10 @@ _RESERVED = re.compile(
 _HANDLER = '''\
 """The function's entry point. `ezai build` wrote this file."""
 
+import gc
 import os
+
+gc.disable()  # what loading makes is kept for good, so looking for garbage in it only slows a cold start
 
 from {library}.loader.function import directory_handler
 
@@ -64,6 +67,8 @@ handler = directory_handler(
     allowed_hosts={hosts!a},
     cache_dir=os.path.join(HERE, "skills"),
 )
+gc.freeze()
+gc.enable()
 '''
 
 

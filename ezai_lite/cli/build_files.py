@@ -163,7 +163,8 @@ def add_bytecode(stage: Path, python: str) -> bool:
     program = sys.executable if is_ours else shutil.which(f"python{python}")
     if program is None:
         return False
-    # By hash, since a zip loses the exact times that ordinary bytecode goes by. An agent's files need none.
+    # Unchecked, since a zip loses the exact times that ordinary bytecode goes by, and checking by hash reads
+    # every source file. So the files that someone may edit in AWS's console get none.
     command = [
         program,
         "-I",
@@ -173,7 +174,7 @@ def add_bytecode(stage: Path, python: str) -> bool:
         "-d",
         "/var/task",
         "-x",
-        r"^\.[/\\](agent|skills)[/\\]",
+        r"^\.[/\\]((agent|skills)[/\\]|handler\.py$)",
     ]
-    subprocess.run([*command, "--invalidation-mode=checked-hash", "."], cwd=stage, capture_output=True)
-    return (stage / "__pycache__").is_dir()
+    subprocess.run([*command, "--invalidation-mode=unchecked-hash", "."], cwd=stage, capture_output=True)
+    return any(stage.rglob("*.pyc"))

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str | None:
+    import difflib  # only a mistake needs it
+
     spellings = {name.lower(): name for name in known}
     near = difflib.get_close_matches(word[:80].lower(), spellings, 1)
     return f"did you mean {spellings[near[0]]!r}?" if near else None

@@ -9,12 +9,21 @@ from pathlib import Path
 from typing import Any
 
 from ..core.spelling import suggest
-from ..store.tools import forget, remember
 from ..tools import Tool, as_tool, is_tool
-from ..tools.hosted import CodeExecution, WebSearch
 from .code import Code
 from .folder import Folder, stem
 from .forms import Entry
+
+_BUILT_IN = (
+    "current_time",
+    "add",
+    "http_get",
+    "ask_user",
+    "remember",
+    "forget",
+    "web_search",
+    "code_execution",
+)
 
 
 class Toolbox:
@@ -27,7 +36,7 @@ class Toolbox:
         self.modules = code.modules(folder)
         self.referred_to = False
         self.own = self._discover()
-        self.known: dict[str, Any] = {**(parent.known if parent else _built_in()), **self.own}
+        self.known: dict[str, Any] = {**(parent.known if parent else dict.fromkeys(_BUILT_IN)), **self.own}
         self.broken: list[str] = [*code.broken, *(parent.broken if parent else ())]
         self.need_approval: set[str] = set(parent.need_approval if parent else ())
 
@@ -53,10 +62,10 @@ class Toolbox:
         listed = dict.fromkeys(self.own, "") if "tools" not in config.value else {}
         for entry in config.items("tools"):
             if isinstance(entry.value, dict):
-                known["web_search"] = self._web_search(entry, known["web_search"])
+                known["web_search"] = self._web_search(entry, _found("web_search", known))
                 entry = entry._replace(value="web_search")
             listed.update(_names([entry]))
-        chosen = {name: as_tool(known[name]) for name in listed if name in known}
+        chosen = {name: as_tool(_found(name, known)) for name in listed if name in known}
         for tool in brought:
             if chosen.setdefault(tool.name, tool) is not tool:
                 problem = f"the workspace has a tool {tool.name!r}, and so has the agent; rename the agent's"
@@ -78,6 +87,8 @@ class Toolbox:
 
     def _web_search(self, entry: Entry, plain: Any) -> Any:
         """The hosted search with this entry's options, or `plain` if they are at fault."""
+        from ..tools.hosted import WebSearch
+
         with self.faults.at(entry.where):
             return WebSearch(**entry.plain().get("web_search", {}))
         return plain
@@ -116,19 +127,21 @@ class Toolbox:
         return found
 
 
-def _built_in() -> dict[str, Any]:
-    from ..tools.builtin import add, ask_user, current_time, http_get
+def _found(name: str, known: Mapping[str, Any]) -> Any:
+    """A built-in tool is `None` in `known`, and is imported only for an agent that lists it."""
+    if known[name] is not None:
+        return known[name]
+    if name in ("remember", "forget"):
+        from ..store.tools import forget, remember
 
-    return {
-        "current_time": current_time,
-        "add": add,
-        "http_get": http_get,
-        "ask_user": ask_user,
-        "remember": remember,
-        "forget": forget,
-        "web_search": WebSearch(),
-        "code_execution": CodeExecution(),
-    }
+        return remember if name == "remember" else forget
+    if name in ("web_search", "code_execution"):
+        from ..tools.hosted import CodeExecution, WebSearch
+
+        return WebSearch() if name == "web_search" else CodeExecution()
+    from ..tools import builtin
+
+    return getattr(builtin, name)
 
 
 def _is_imported(candidate: Any, module: str) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from ..context.builder import ContextBuilder
-from ..context.compaction import Compaction
 from ..core.completion import Settings
 from ..core.numbers import check_number
 from ..runtime.limits import Limits
@@ -13,11 +12,11 @@ from ..schema import shape_of
 from ..tools import Tool
 from .faults import Faults
 from .forms import Entry, lacks
-from .guardrails import read_guardrails
 from .keys import SETTINGS
 from .toolbox import Toolbox
 
 if TYPE_CHECKING:
+    from ..context.compaction import Compaction
     from ..store.budgets import Budget
 
 _AS_THEY_ARE = ("name", "description", "parallel_tools", "max_result_chars")
@@ -38,9 +37,11 @@ def keywords(config: Entry, toolbox: Toolbox, brought: list[Tool]) -> dict[str, 
         skip=keys["skip"].plain() if "skip" in keys else None,
     )
     for key in "guardrails", "output_guardrails":
-        made[key] = [
-            guardrail for entry in config.items(key) for guardrail in read_guardrails(entry, toolbox)
-        ]
+        made[key] = []
+        for entry in config.items(key):
+            from .guardrails import read_guardrails
+
+            made[key] += read_guardrails(entry, toolbox)
     if "around_tool" in keys:
         made["around_tool"] = toolbox.find(keys["around_tool"])
     if "limits" in keys:
@@ -80,6 +81,8 @@ def _budgets(listed: Entry, faults: Faults) -> list[Budget]:
 
 def _compaction(entry: Entry | None, faults: Faults) -> Compaction | None:
     if entry and entry.value is not False:
+        from ..context.compaction import Compaction
+
         with faults.at(entry.where):
             return Compaction() if entry.value is True else Compaction(**entry.plain())
     return None
