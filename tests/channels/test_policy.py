@@ -88,7 +88,7 @@ def test_a_user_is_confined_to_their_own_sessions_runs_and_approvals():
         paused = client.chat("private", session_id="s").json()
         path, approval = f"/runs/{paused['run_id']}", {"approve": [paused["pending"][0]["id"]]}
         client.headers["X-User"] = "bob"
-        assert client.get("/runs").json() == {"runs": []}
+        assert client.get("/runs").json() == {"runs": [], "next": None}
         assert client.get(path).status_code == client.post(path + "/resume", json=approval).status_code == 404
         assert client.chat("private", session_id="s", run_id=paused["run_id"]).status_code == 400
         client.chat("mine", session_id="s")
@@ -142,5 +142,5 @@ def test_a_token_alone_opens_no_users_run():
     path = f"/runs/{agent.run('private', user_id='ann').run_id}"
     with served(agent, token="k") as client:
         client.headers["Authorization"] = "Bearer k"
-        assert client.get("/runs").json() == {"runs": []}
+        assert client.get("/runs").json() == {"runs": [], "next": None}
         assert client.get(path).status_code == client.post(path + "/resume").status_code == 404
