@@ -14,13 +14,31 @@ from pathlib import Path
 
 import pytest
 
-from ezai_lite import Compaction, ContextBuilder, File, Message, Result, SQLiteStore, Usage, tool
-from ezai_lite.testing import call
+from ezai_lite import (
+    Agent,
+    Budget,
+    Compaction,
+    ContextBuilder,
+    File,
+    InDoubt,
+    Message,
+    ProviderError,
+    Result,
+    RunConflict,
+    RunContext,
+    SQLiteStore,
+    Usage,
+    Wait,
+    tool,
+)
+from ezai_lite.testing import ScriptedProvider, call
+from ezai_lite.tools.builtin import ask_user
 from tests.agents import ids, reply, scripted, sent, texts
 from tests.runtime.bank import ANSWER, Ledger, settle, team
 from tests.stores import only_on
 
 RELEASES = sorted((Path(__file__).parent / "fixtures").glob("release_*"))
+TENANT = Budget("tenant", max_total_tokens=10**6)
 PNG = b"\x89PNG\r\n\x1a\n"
 
 
@@ -49,6 +67,60 @@ def write(folder):
         with suppress(KeyboardInterrupt):
             scripted(call("wire", amount=9), tools=[wire], store=store).run("Wire 9.", run_id="in doubt")
     (folder / "store.db-claims").unlink()
+    write_waiting(folder)
+
+
+def desk(store, log):
+    """An agent that leaves format 2's records. It answers with all that it has heard."""
+
+    def export(ctx: RunContext):
+        log.append(ctx.callback_id if store else "")
+        raise Wait("Started.", timeout_s=3e9)
+
+    def wire():
+        raise InDoubt("The bank did not answer.")
+
+    @tool(needs_approval=True)
+    def refund(amount: int):
+        log.append(amount)
+        return f"paid {amount}"
+
+    def model(request):
+        asked = request.messages[-1].text
+        if asked == "Refund.":
+            return [call("refund", amount=250), call("wire"), call("ask_user", question="Which card?")]
+        if asked == "Hello." and any(message.files for message in request.messages):
+            raise ProviderError("too odd", status=400)
+        return call("export") if asked == "Export." else " | ".join(texts(request.messages[1:]))
+
+    tools = [export, wire, refund, ask_user]
+    return Agent(instructions="Help.", provider=ScriptedProvider(model), tools=tools, store=store)
+
+
+def with_changed_arguments(agent, **keywords):
+    paused = agent.run("Refund.", **keywords)
+    return agent.resume(paused, approve={paused.pending[0].id: {"amount": 100}}, by="lee")
+
+
+def write_waiting(folder):
+    callbacks = []
+    with SQLiteStore(folder / "waiting.db") as store:
+        agent = desk(store, callbacks)
+        agent.run("Export.", run_id="waiting", user_id="ada", budgets=[TENANT])
+        agent.steer("waiting", "March only.")
+        agent.recover()  # which copies that into the journal
+        agent.run("Export.", run_id="delivered")
+        agent.deliver(callbacks[1], "7 rows", resume=False)
+        agent.run("Export.", run_id="outlived", session_id="chat")
+        agent.run(["Hi.", File(data=PNG)], session_id="chat")
+        agent.run("Hello.", run_id="omitted", session_id="chat")
+        agent.cancel(agent.run("Export.", run_id="cancelled"))
+        agent.fork(with_changed_arguments(agent, run_id="changed"), turn=1)
+        agent.run("Bye.", run_id="deleted")
+        store.delete_run("deleted")
+    (folder / "waiting.db-claims").unlink()
+    saved = {"callbacks": callbacks[:4], "result": with_changed_arguments(desk(None, [])).to_dict()}
+    (folder / "waiting.json").write_text(json.dumps(saved))
 
 
 @pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
@@ -127,11 +199,65 @@ def test_a_user_is_deleted_from_the_file(old, release):
     assert b"Lagos" not in (left := (release / "store.db").read_bytes()) and b'"ada"' not in left
 
 
-def test_a_turn_is_given_back_without_its_prompt_and_can_be_forked(old, release):
+def test_a_turn_is_given_back_and_can_be_forked(old, release):
     request = old.request(old.runs(user_id="ada")[2], turn=1)
-    assert texts(request.messages) == ["a", "1", "b"] and "instructions" in request.missing[0]
+    assert texts(request.messages)[-3:] == ["a", "1", "b"]
+    if (release / "waiting.db").exists():
+        assert "Lagos" in request.messages[0].text and not request.missing
+    else:  # the first release kept no prompts
+        assert len(request.messages) == 3 and "instructions" in request.missing[0]
     ledger = Ledger(release / "ledger")
     assert team(old, ledger).fork("settled", turn=2).text == ANSWER and ledger.amounts() == []
+
+
+@pytest.fixture(params=RELEASES[1:], ids=lambda folder: folder.name)
+def waiting(request, tmp_path):
+    folder = shutil.copytree(request.param, tmp_path / "copy")
+    with SQLiteStore(folder / "waiting.db") as store:
+        yield store, json.loads((folder / "waiting.json").read_text())
+
+
+def test_waits_steers_deliveries_and_budgets_go_on(waiting):
+    store, saved = waiting
+    agent, callbacks = desk(store, []), saved["callbacks"]
+    assert [(run.run_id, run.calls[0].output) for run in agent.recover()] == [("delivered", "7 rows")]
+    assert TENANT.spent(store).tokens == 15 and store.request("waiting", 1).messages[0].text == "Help."
+    assert agent.deliver(callbacks[0], "812 rows").text.endswith("812 rows | March only.")
+    assert TENANT.spent(store).tokens == 30
+    late = agent.deliver(callbacks[2], "9 rows")
+    assert (late.trigger, late.session_id) == ("delivery", "chat") and "9 rows" in late.text
+    assert store.result("omitted").status == "done" and len(store.runs(user_id="ada")) == 1
+
+
+def test_what_was_cancelled_or_deleted_stays_so(waiting):
+    store, saved = waiting
+    agent = desk(store, [])
+    with pytest.raises(RunConflict, match="cancelled"):
+        agent.deliver(saved["callbacks"][3], "late")
+    with pytest.raises(RunConflict, match="deleted"):
+        agent.run("Bye.", run_id="deleted")
+
+
+@pytest.mark.parametrize("source", ["store", "json"])
+def test_changed_arguments_a_doubt_and_a_question_go_on(waiting, source):
+    store, saved = waiting
+    paused = store.result("changed") if source == "store" else Result.from_dict(saved["result"])
+    assert [(each.by, each.args) for each in paused.decisions] == [("lee", {"amount": 100})]
+    assert [(item.reason, item.note) for item in paused.pending] == [
+        ("in_doubt", "The bank did not answer."),
+        ("question", "Which card?"),
+    ]
+    paid = []
+    agent = desk(store if source == "store" else None, paid)
+    done = agent.resume(paused, results=dict(zip(ids(paused), ["wired", "Visa"])))
+    assert done.text.endswith("paid 100 | wired | Visa") and paid == []
+
+
+def test_the_latest_release_left_every_new_kind_of_record():
+    stored = (RELEASES[-1] / "waiting.db").read_bytes()
+    marks = [f'"type": "{name}"' for name in ("wait", "doubt", "inbox", "omit")]
+    marks += ['"fork": {', '"budgets": [', '"detached": true', '"kind": "steer"', '"kind": "cancel"']
+    assert [mark for mark in marks if mark.encode() not in stored] == []
 
 
 if __name__ == "__main__":
