@@ -343,6 +343,7 @@ def constants_source(credit, tables):
     lines = [credit, "from .listing import Entry"]
     for provider, table in tables.items():
         lines.append(f"\n\nclass {VENDORS[provider][0] if provider in VENDORS else 'OpenRouter'}:")
+        lines.append('    """Models of the catalog, as constants for `model=`."""\n')
         for id in sorted(id for id in table if isinstance(table[id], list)):
             name = re.sub(r"\W", "_", id.rpartition("/")[2]).upper()
             lines.append(f'    {name} = Entry("{provider}:{id}")')

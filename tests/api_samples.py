@@ -9,6 +9,7 @@ from ezai_lite.testing import ScriptedProvider
 
 
 def samples():
+    """The objects."""
     recorder = tracing.Recorder()
     agent = ezai.Agent(provider=ScriptedProvider(["Hello."]), hooks=[recorder])
     schedule = schedules.Schedule(name="daily", cron="0 9 * * *", input="Report.")
@@ -30,7 +31,7 @@ def samples():
         ezai.Message.user("Hi."),
         ezai.RunContext(),
         ezai.SQLiteStore(":memory:"),
-        ezai.Tool(function=lambda: None, name="nothing"),
+        ezai.Tool(function=samples),
         channels.HttpChannel(),
         loader.load_directory(Path(__file__).parent.parent / "examples" / "webhook_channel"),
         mcp.Http("remote", "http://127.0.0.1:9/mcp"),

@@ -25,12 +25,7 @@ MAY_ASSIGN |= {
     "channels/slack/web: request.headers",
     "loader/code: sys.modules",
     "testing/recording: response.raw",
-}
-MAY_ASSIGN |= {"cli/positionals: args.prompt"}
-# Each of these is to get a method of its owner.
-MAY_ASSIGN |= {
-    "store/dynamodb_table: error.code",
-    "store/dynamodb_table: error.resent",
+    "cli/positionals: args.prompt",
 }
 FLOOR = {name: number for number, names in enumerate(FLOORS) for name in names.split()}
 MODULES = {path.relative_to(PACKAGE).with_suffix("").parts: path for path in PACKAGE.rglob("*.py")}

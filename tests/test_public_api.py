@@ -14,6 +14,7 @@ import ezai_lite
 from ezai_lite.channels.policy import Policy
 from ezai_lite.core import events
 from tests.api_samples import samples
+from tests.support import ROOT
 
 PROMISED = (Path(__file__).parent / "fixtures" / "public_api.txt").read_text(encoding="utf-8").splitlines()
 Parameter = inspect.Parameter
@@ -102,3 +103,28 @@ def test_every_promised_name_exists_and_takes_its_arguments(instances):
 def test_a_broken_promise_is_noticed(line, instances):
     with pytest.raises((AssertionError, AttributeError)):
         check(line, instances)
+
+
+def test_every_public_class_function_and_property_has_a_docstring(instances):
+    paths = {
+        line.partition("(")[0] for line in PROMISED if line.startswith("ezai_lite.") and " is a " not in line
+    }
+    found = {path: find(path, instances) for path in paths}
+    lacking = [
+        path
+        for path, thing in found.items()
+        if (inspect.isclass(thing) and not thing.__doc__)
+        or ((inspect.isroutine(thing) or isinstance(thing, property)) and not inspect.getdoc(thing))
+    ]
+    assert sorted(lacking) == []
+
+
+def test_every_name_that_a_public_module_exports_is_promised():
+    paths = {line.partition("(")[0].partition(" is a ")[0] for line in PROMISED}
+    modules = [find(path, []) for path in {path.rpartition(".")[0] for path in paths} if is_module(path)]
+    exported = {f"{module.__name__}.{name}" for module in modules for name in getattr(module, "__all__", ())}
+    assert len(modules) > 10 and sorted(exported - paths) == []
+
+
+def is_module(path):
+    return path.startswith("ezai_lite") and Path(ROOT, *path.split("."), "__init__.py").exists()

@@ -29,7 +29,8 @@ class Channel(Protocol):
     """
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """What logs and errors call this channel."""
 
     def serve(self, agent: Agent, stop: threading.Event) -> None:
         """Take requests until `stop` is set, then finish what is under way and return."""

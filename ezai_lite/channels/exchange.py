@@ -83,6 +83,7 @@ class Request:
 
     @property
     def query(self) -> dict[str, str]:
+        """The parameters of the query string."""
         return dict(parse_qsl(self.environ.get("QUERY_STRING", "")))
 
     def json(self, max_bytes: int | None = None) -> Json:

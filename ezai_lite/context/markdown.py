@@ -24,6 +24,7 @@ class Markdown:
         return Markdown([*self._sections, (title, body)])
 
     def render(self, ctx: RunContext | None = None) -> str:
+        """The text as the model gets it."""
         blocks = []
         for title, body in self._sections:
             if text := "\n\n".join(filter(None, (_paragraph(part, ctx or RunContext()) for part in body))):

@@ -107,10 +107,12 @@ class Completion(NamedTuple):
 
     @property
     def text(self) -> str:
+        """The reply's text."""
         return self.message.text
 
     @property
     def tool_calls(self) -> list[ToolCall]:
+        """The calls that the reply asks for."""
         return list(self.message.tool_calls)
 
 

@@ -76,6 +76,7 @@ class File:
 
     @property
     def base64(self) -> str:
+        """The content in Base64; empty for a URL, or a path that has not been read."""
         return binascii.b2a_base64(self.data or b"", newline=False).decode()
 
     def resolve(self) -> str | File:
@@ -98,11 +99,13 @@ class File:
             ) from None
 
     def to_dict(self) -> dict[str, str]:
+        """Plain JSON, with the bytes in Base64."""
         source = {"url": self.url} if self.url else {"data": self.base64}
         return {**source, "media_type": self.media_type, "name": self.name}
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> File:
+        """The File that `to_dict` wrote."""
         # Never a path: saved conversations come back from browsers and queues.
         data = binascii.a2b_base64(saved["data"]) if "data" in saved else None
         return cls(data=data, url=saved.get("url"), media_type=saved["media_type"], name=saved["name"])
@@ -125,6 +128,7 @@ class Lazy:
         self.function = function
 
     def resolve(self) -> str | File:
+        """Call the function, and give its text or its File."""
         made = self.function()
         if not isinstance(made, (str, File)):
             raise ConfigError(f"{self!r} must return text or a File, not {type(made).__name__}")

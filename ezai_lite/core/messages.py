@@ -137,26 +137,32 @@ class Message:
 
     @classmethod
     def system(cls, content: Content) -> Message:
+        """Instructions to the model."""
         return cls("system", content)
 
     @classmethod
     def user(cls, content: Content) -> Message:
+        """What the user says: text, or a list of text and Files."""
         return cls("user", content)
 
     @classmethod
     def assistant(cls, content: Content = (), tool_calls: Sequence[ToolCall] = ()) -> Message:
+        """A reply of the model, which may ask for calls."""
         return cls("assistant", content, tool_calls=tool_calls)
 
     @classmethod
     def tool(cls, call: ToolCall, content: Content, *, is_error: bool = False) -> Message:
+        """The result of `call`."""
         return cls("tool", content, call_id=call.id, name=call.name, is_error=is_error)
 
     @property
     def text(self) -> str:
+        """The parts that are text, with a blank line between them."""
         return "\n\n".join([part for part in self.content if isinstance(part, str)])
 
     @property
     def files(self) -> list[File]:
+        """The parts that are Files."""
         others = [part for part in self.content if not isinstance(part, str)]
         if not others:
             return []
@@ -165,6 +171,7 @@ class Message:
         return [part for part in others if isinstance(part, File)]
 
     def replace(self, **changes: Any) -> Message:
+        """A copy with some fields changed."""
         return Message(**dict(zip(self.__slots__, _all_fields(self)), **changes))
 
     def resolved(self) -> Message:
@@ -193,6 +200,7 @@ class Message:
 
     @classmethod
     def from_dict(cls, saved: dict[str, Any]) -> Message:
+        """The Message that `to_dict` wrote."""
         try:
             content = saved.get("content") or ()
             if content and not isinstance(content, str):

@@ -16,6 +16,7 @@ class Usage(NamedTuple):
 
     @property
     def total(self) -> int:
+        """Input and output tokens together."""
         return self.input + self.output
 
     def __add__(self, other: Usage) -> Usage:  # type: ignore[override]

@@ -35,6 +35,7 @@ class Attempt(NamedTuple):
 
     @property
     def passed(self) -> bool:
+        """Whether the run ended well and met every expectation."""
         return not self.failures and self.error is None
 
 

@@ -42,6 +42,7 @@ class Connection:
         return {client.server.name: client.version for client in self._clients}
 
     def close(self) -> None:
+        """End the sessions, and the servers that were started for them."""
         _at_once(Client.close, self._clients)
         _open.discard(self)
 

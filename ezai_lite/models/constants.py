@@ -7,6 +7,8 @@ from .listing import Entry
 
 
 class OpenAI:
+    """Models of the catalog, as constants for `model=`."""
+
     GPT_3_5_TURBO = Entry("openai:gpt-3.5-turbo")
     GPT_4 = Entry("openai:gpt-4")
     GPT_4_TURBO = Entry("openai:gpt-4-turbo")
@@ -60,6 +62,8 @@ class OpenAI:
 
 
 class Anthropic:
+    """Models of the catalog, as constants for `model=`."""
+
     CLAUDE_3_5_HAIKU_LATEST = Entry("anthropic:claude-3-5-haiku-latest")
     CLAUDE_3_5_SONNET = Entry("anthropic:claude-3-5-sonnet")
     CLAUDE_3_7_SONNET_LATEST = Entry("anthropic:claude-3-7-sonnet-latest")
@@ -89,6 +93,8 @@ class Anthropic:
 
 
 class Gemini:
+    """Models of the catalog, as constants for `model=`."""
+
     GEMINI_1_5_FLASH = Entry("gemini:gemini-1.5-flash")
     GEMINI_1_5_PRO = Entry("gemini:gemini-1.5-pro")
     GEMINI_2_0_FLASH = Entry("gemini:gemini-2.0-flash")
@@ -116,6 +122,8 @@ class Gemini:
 
 
 class XAI:
+    """Models of the catalog, as constants for `model=`."""
+
     GROK_4_20 = Entry("xai:grok-4.20")
     GROK_4_20_0309_NON_REASONING = Entry("xai:grok-4.20-0309-non-reasoning")
     GROK_4_3 = Entry("xai:grok-4.3")
@@ -125,6 +133,8 @@ class XAI:
 
 
 class OpenRouter:
+    """Models of the catalog, as constants for `model=`."""
+
     CLAUDE_3_HAIKU = Entry("openrouter:anthropic/claude-3-haiku")
     CLAUDE_3_SONNET = Entry("openrouter:anthropic/claude-3-sonnet")
     CLAUDE_FABLE_5 = Entry("openrouter:anthropic/claude-fable-5")

@@ -58,10 +58,12 @@ class Model(NamedTuple):
     price_changes: Sequence[Sequence[Any]] = ()
 
     def has(self, capability: str) -> bool:
+        """Whether the model has a capability, such as `"tools"`."""
         return capability in self.capabilities
 
     @property
     def priced(self) -> bool:
+        """Whether its input and output prices are known, which `max_usd` needs."""
         return self.input_cost is not None and self.output_cost is not None
 
     def cost(self, usage: Usage) -> float | None:

@@ -131,6 +131,7 @@ class HTTPProvider:
         return priced(model, self.name)
 
     def native_output(self, model: Model, with_tools: bool) -> bool:
+        """Whether the model can be held to a JSON Schema, and so needs no `final_answer` tool."""
         return model.has("structured_output_with_tools" if with_tools else "structured_output")
 
     def check_hosted_tools(self, request: Request) -> None:

@@ -40,17 +40,21 @@ class Fallback:
 
     @property
     def default_model(self) -> Model:
+        """The first entry's model."""
         return self.fallback_models[0]
 
     def native_output(self, model: Model, with_tools: bool) -> bool:
+        """Whether every entry can be held to a JSON Schema."""
         return all(provider.native_output(own, with_tools) for provider, own in self._resolved())
 
     def complete(self, request: Request) -> Completion:
+        """The reply of the first entry that can give one."""
         completion = next(self._ask(request, False))
         assert isinstance(completion, Completion)
         return completion
 
     def stream(self, request: Request) -> Iterator[Delta | Completion]:
+        """As `complete`, in pieces."""
         return self._ask(request, True)
 
     def count_tokens(self, request: Request) -> int | None:

@@ -47,6 +47,7 @@ class ScriptedProvider:
         self.requests: list[Request] = []
 
     def complete(self, request: Request) -> Completion:
+        """The script's next step, as a reply."""
         with self._lock:
             self.requests.append(request)
             if not (self._always or self._steps):
@@ -66,6 +67,7 @@ class ScriptedProvider:
         return Completion(reply, "tool_calls" if reply.tool_calls else "stop", self.usage)
 
     def stream(self, request: Request) -> Iterator[Delta | Completion]:
+        """The script's next step, in pieces."""
         completion = self.complete(request)
         if completion.message.reasoning:
             yield Delta(completion.message.reasoning, "reasoning")

@@ -26,6 +26,7 @@ class Recorder:
 
     @property
     def events(self) -> list[Event]:
+        """The recorded events, oldest first."""
         with self._lock:
             return list(self._events)
 
@@ -36,6 +37,7 @@ class Recorder:
         return [span for event in ends for span in event.result.spans]
 
     def clear(self) -> None:
+        """Forget all that was recorded."""
         with self._lock:
             self._events.clear()
 
