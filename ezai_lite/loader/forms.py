@@ -179,6 +179,8 @@ class _Reader:
             elif value.value is None and str not in form and not isinstance(inner, list):
                 # A key with nothing after it; but an empty list of tools must not mean all of them.
                 check_text(value, name, where, self.faults, prose=inner is Prose)
+                if name in ("max_usd", "max_total_tokens"):
+                    self.faults.warn(where, f"{name} has no value, so it caps nothing")
                 continue
             else:
                 entry = self.entry(value, inner, name[:80], within)

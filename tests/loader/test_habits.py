@@ -159,3 +159,9 @@ def test_instructions_may_name_another_file(tmp_path, caplog):
     assert "instructions.md: this is not read" in caplog.text
     [line] = faults(tmp_path, {"agent.yaml": "instructions: AGENT.md"})
     assert line == "agent.yaml:1: there is no file 'AGENT.md'; did you mean 'AGENTS.md'?"
+
+
+@pytest.mark.parametrize("cap", ["max_usd", "max_total_tokens"])
+def test_a_cap_that_was_left_empty_is_pointed_out(tmp_path, caplog, cap):
+    load_directory(write(tmp_path, {"agent.yaml": f"limits:\n  {cap}:\n"}))
+    assert [f"{cap} has no value" in message for message in caplog.messages] == [True]
