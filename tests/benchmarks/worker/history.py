@@ -26,10 +26,12 @@ def lookups(client, meter, size):
         store = SQLiteStore(_many_runs(count))
         for name, job in _lookups(store).items():
             jobs[f"{name}_{label}"] = job
-    samples = []
-    for _ in range(31):
-        samples.append({name: meter.once(job)["cpu_s"] for name, job in sorted(jobs.items())})
-    return medians(samples[1:])
+    samples = [{} for _ in range(30)]
+    for sample in samples:
+        for name, job in sorted(jobs.items()):
+            job.run()  # or the first of each pair would warm the processor's caches for the second
+            sample[name] = meter.once(job)["cpu_s"]
+    return medians(samples)
 
 
 def _lookups(store):
