@@ -11,6 +11,7 @@ from .errors import ConfigError
 if TYPE_CHECKING:
     from .content import Content, File, Part
 
+_PLAIN = (str, int)
 ROLES = ("system", "user", "assistant", "tool")
 
 
@@ -71,7 +72,7 @@ class HostedCall(NamedTuple):
 def _copy_json(value: Any) -> Any:
     """Several times as quick as `copy.deepcopy`."""
     if isinstance(value, dict):
-        return {key: _copy_json(item) for key, item in value.items()}
+        return {key: item if type(item) in _PLAIN else _copy_json(item) for key, item in value.items()}
     if isinstance(value, list):
         return [_copy_json(item) for item in value]
     return value
@@ -158,17 +159,22 @@ class Message:
     @property
     def text(self) -> str:
         """The parts that are text, with a blank line between them."""
-        return "\n\n".join([part for part in self.content if isinstance(part, str)])
+        content = self.content
+        if len(content) == 1 and isinstance(content[0], str):  # nearly always, and this is asked often
+            return content[0]
+        return "\n\n".join([part for part in content if isinstance(part, str)]) if content else ""
 
     @property
     def files(self) -> list[File]:
         """The parts that are Files."""
-        others = [part for part in self.content if not isinstance(part, str)]
-        if not others:
-            return []
-        from .content import File
+        files = []
+        for part in self.content:
+            if not isinstance(part, str):
+                from .content import File
 
-        return [part for part in others if isinstance(part, File)]
+                if isinstance(part, File):
+                    files.append(part)
+        return files
 
     def replace(self, **changes: Any) -> Message:
         """A copy with some fields changed."""
@@ -176,7 +182,7 @@ class Message:
 
     def resolved(self) -> Message:
         """This message with every path and Lazy read, leaving text and Files that hold bytes or a URL."""
-        if len(self.content) == 1 and isinstance(self.content[0], str):
+        if not self.content or (len(self.content) == 1 and isinstance(self.content[0], str)):
             return self
         parts = tuple([part if isinstance(part, str) else part.resolve() for part in self.content])
         return self if parts == self.content else self.replace(content=parts)

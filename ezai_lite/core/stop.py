@@ -71,7 +71,7 @@ class Stop:
 
     def check(self) -> None:
         """Raise if it is time to stop."""
-        if self.remaining_s == 0:
+        if self.deadline is not None and time.monotonic() >= self.deadline:
             raise LimitExceeded("timeout_s ran out; resume the run to go on", limit="timeout_s")
         if self.is_set():
             if self.has_expired:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import add
 from typing import NamedTuple
 
 
@@ -20,7 +21,7 @@ class Usage(NamedTuple):
         return self.input + self.output
 
     def __add__(self, other: Usage) -> Usage:  # type: ignore[override]
-        return Usage(*[mine + theirs for mine, theirs in zip(self, other)])
+        return Usage(*map(add, self, other))
 
 
 def add_costs(first: float | None, second: float | None) -> float | None:

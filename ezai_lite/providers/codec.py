@@ -66,6 +66,8 @@ class Draft:
         self.given: list[Message] = []
         self.mended: list[Message] = []
         self.call_ids: set[str] = set()
+        self.tools_for: tuple[list[ToolSpec], Rules] | None = None  # what `tools` was made from
+        self.tools: tuple[list[bytes], dict[str, Any]] = ([], {})
         self.restart(Terms(Rules(), None, {}, []))
 
     def restart(self, terms: Terms) -> None:
@@ -150,7 +152,9 @@ class Codec:
         memo, author = {} if request.memo is None else request.memo, self.author(model)
         draft = self._mended(memo.pop((self, author), None), list(request.messages), rules)
         try:
-            tools, offered = self._tools(request.tools, model, rules)
+            if draft.tools_for != (tools_for := (list(request.tools), rules)):
+                draft.tools_for, draft.tools = tools_for, self._tools(request.tools, model, rules)
+            tools, offered = draft.tools
             settings = request.settings
             if settings != _UNSET:
                 from .quirks import fit
@@ -159,9 +163,11 @@ class Codec:
             options = self.options(
                 request._replace(messages=draft.mended, settings=settings), model, rules, stream
             )
-            body = merge({}, {**options, **dict.fromkeys(rules.without)})
-            merge(body, settings.extra or {})
-            tools += [to_bytes(tool) for tool in body.pop("tools", ())]  # the vendor's own, from `extra`
+            body = {key: value for key, value in options.items() if value is not None}
+            if rules.without or settings.extra:
+                merge(merge(body, dict.fromkeys(rules.without)), settings.extra or {})
+            if "tools" in body:  # the vendor's own, from `extra`
+                tools = [*tools, *map(to_bytes, body.pop("tools"))]
             preamble = [*tools, to_bytes(body.get("system"))] if self.binds(model) else []
             terms = Terms(rules, model.context_window, offered, preamble)
             if vars(terms) != vars(draft.terms):
@@ -198,7 +204,7 @@ class Codec:
         draft.given = messages
         if not draft.mended:
             raise ConfigError("there is nothing to send: every message is empty")
-        if draft.mended[-1].files and draft.mended[-1].role == "user":
+        if draft.mended[-1].role == "user" and draft.mended[-1].files:
             from .replay import check_attached
 
             check_attached(draft.mended[-1], rules, self.origin)
@@ -271,12 +277,12 @@ class Codec:
 
 
 def _needs_fitting(message: Message, terms: Terms) -> bool:
-    calls = [(call.id, call.name) for call in message.tool_calls]
+    calls: Sequence[Sequence[Any]] = message.tool_calls
     if message.role == "tool":
         if terms.most_chars and len(message.text) > terms.most_chars:
             return True
         calls = [(message.call_id, message.name)]
-    for id, name in calls:
+    for id, name, *_ in calls:
         offered_as_it_is = name in terms.tools and terms.tools[name] is None
         if not (offered_as_it_is and matches(terms.rules.call_id, id)):
             return True

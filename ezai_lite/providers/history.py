@@ -56,6 +56,9 @@ def _is_empty(message: Message) -> bool:
 
 def with_unique_ids(calls: Sequence[ToolCall], taken: set[str], stem: str = "call") -> tuple[ToolCall, ...]:
     """`calls`, with a new id for each that has none or a `taken` one. Their ids then join `taken`."""
+    if len(calls) == 1 and calls[0].id and calls[0].id not in taken:  # the usual reply
+        taken.add(calls[0].id)
+        return tuple(calls)
     renamed, given = [], {call.id for call in calls}
     for call in calls:
         id, count = call.id, len(taken)

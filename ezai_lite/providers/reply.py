@@ -171,7 +171,7 @@ class Reply:
 
     def count(self, *tokens: Any) -> None:
         """Note the usage, in the order of its fields. Streams give running totals, so the last one wins."""
-        self.usage = Usage(*[max(0, min(int(count or 0), 10**12)) for count in tokens])
+        self.usage = Usage(*[max(0, min(int(count), 10**12)) if count else 0 for count in tokens])
 
     def count_searches(self, searches: Any) -> None:
         """Note the vendor's running total of the web searches that it bills."""

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 
 from ..core.errors import is_host_timeout
-from ..core.events import BaseEvent, Event
+from ..core.events import BaseEvent, Event, TextDelta
 from ..core.log import log
 from .definition import Hook
 from .spans import SpanTree
@@ -33,13 +33,22 @@ class Emitter:
     def emit(self, event: Event) -> Event:
         """Show an event to the spans and the hooks. The caller yields it."""
         event.stamp(self._origin, time.monotonic() - self._began)
-        if event.kind != "text_delta":
-            self.spans.see(event)
+        self.spans.see(event)
         if self._hooks:
-            with self._hook_lock:
-                for hook in self._hooks:
-                    _call(hook, event)
+            self._tell_hooks(event)
         return event
+
+    def emit_text(self, text: str) -> Event:
+        """`emit` for a piece of text. This runs once a chunk, so it calls as little as it can."""
+        event = TextDelta(**self._origin.__dict__, text=text, elapsed_s=time.monotonic() - self._began)
+        if self._hooks:
+            self._tell_hooks(event)
+        return event
+
+    def _tell_hooks(self, event: Event) -> None:
+        with self._hook_lock:
+            for hook in self._hooks:
+                _call(hook, event)
 
     def queue(self, event: Event) -> None:
         """Emit where nothing can be yielded; the stream gets the event at its next chance."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ..core.completion import Completion, HostedDelta, Request, with_cost
 from ..core.errors import Cancelled, ConfigError, LimitExceeded, ProviderError
-from ..core.events import Event, HostedToolEvent, ReasoningDelta, RetryEvent, TextDelta
+from ..core.events import Event, HostedToolEvent, ReasoningDelta, RetryEvent
 from ..core.messages import HostedCall
 from .budget import Ticket
 from .invocation import Invocation
@@ -129,7 +129,7 @@ class ModelCall:
                     stop.check()
                 if piece.kind == "text":
                     self.has_shown_text = True
-                    yield emitter.emit(TextDelta(text=piece.text))
+                    yield emitter.emit_text(piece.text)
                 elif isinstance(piece, HostedDelta):
                     self.hosted_calls_shown += 1
                     yield emitter.emit(hosted_event(piece.call))

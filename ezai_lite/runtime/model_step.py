@@ -15,7 +15,7 @@ from ..core.errors import (
     ProviderError,
     Refused,
 )
-from ..core.events import Event, LLMDone, LLMStart, TextDelta
+from ..core.events import Event, LLMDone, LLMStart
 from ..core.messages import Message
 from ..journal.request import next_request
 from .invocation import Invocation
@@ -25,6 +25,8 @@ from .reply import ReplyReader
 if TYPE_CHECKING:
     from .compact import Compactor
     from .found_tools import FoundTools
+
+_NOTHING = Message.assistant()
 
 
 class ModelStep:
@@ -92,7 +94,7 @@ class ModelStep:
             completion = yield from call.send(stream=is_streamed and not is_guarded)
             duration_s = time.monotonic() - began
             # Nothing is yielded until the reply is journaled: a reader who left would lose what was paid for.
-            reply, error = Message.assistant(), None
+            reply, error = _NOTHING, None
             try:
                 reply = self._reader.read(completion, call)
             except (Refused, GuardrailTripped, OutputError, LimitExceeded) as rejection:
@@ -101,7 +103,7 @@ class ModelStep:
         for each in completion.message.hosted_calls[call.hosted_calls_shown :]:
             yield emitter.emit(hosted_event(each))
         if is_streamed and reply.text and not call.has_shown_text and not (is_guarded and reply.tool_calls):
-            yield emitter.emit(TextDelta(text=reply.text))
+            yield emitter.emit_text(reply.text)
         done = LLMDone(
             model=completion.model,
             turn=turn,

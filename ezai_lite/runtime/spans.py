@@ -31,8 +31,9 @@ class _Node:
             self.duration_s = max(0.0, time.time() - self.started_at)
 
     def flatten(self, depth: int, into: list[Span]) -> list[Span]:
-        self.close()
-        into.append(Span(self.name, depth, self.started_at, self.duration_s or 0.0, dict(self.attributes)))
+        if self.duration_s is None:
+            self.close()
+        into.append(Span(self.name, depth, self.started_at, self.duration_s or 0.0, self.attributes.copy()))
         for child in self.children:
             child.flatten(depth + 1, into)
         return into

@@ -66,3 +66,4 @@ class StoredWriter(JournalWriter):
             if happened:
                 self._unsaved[state.run_id] = records, puts
             raise
+        self.has_committed = True

@@ -31,7 +31,7 @@ class JournalWriter:
     def __init__(self, state: RunState) -> None:
         self.state = state
         self.has_failed = False  # whether a write went wrong, so that the store may lack something
-        self.has_committed = False
+        self.has_committed = False  # to the store
         self._lock = threading.RLock()
         self._unsaved: dict[str, tuple[list[Record], list[Put]]] = {}  # goes with that run's next commit
         self._begun: set[str] = set()
@@ -48,7 +48,7 @@ class JournalWriter:
         """Raise `RunConflict` if the claim on one of these runs is known to be lost."""
 
     def _save(self, state: RunState, records: list[Record], puts: list[Put], happened: bool) -> None:
-        pass
+        raise NotImplementedError
 
     def commit(
         self, state: RunState, *records: Record, puts: Sequence[Put] = (), happened: bool = False
@@ -60,15 +60,17 @@ class JournalWriter:
         with self._lock:
             if state.is_over:
                 raise Cancelled("the run is over")
-            unsaved_records, unsaved_puts = self._unsaved.get(state.run_id, ((), ()))
-            batch = [*unsaved_records, *records]
-            self._save(state, batch, [*unsaved_puts, *puts], happened)
-            self._unsaved.pop(state.run_id, None)
-            self.has_committed = True
+            batch: Sequence[Record] = records
+            if unsaved := self._unsaved.get(state.run_id):
+                batch, puts = [*unsaved[0], *records], [*unsaved[1], *puts]
+            if self.store is not None:
+                self._save(state, list(batch), list(puts), happened)
+            if unsaved:
+                del self._unsaved[state.run_id]
             for record in batch:
                 state.apply(record)
-                if record["type"] == "start" or record["type"] == "resume":
-                    self._begun.add(state.run_id)
+            if records and records[0]["type"] in ("start", "resume"):
+                self._begun.add(state.run_id)
 
     def defer(self, state: RunState, *records: Record, puts: Sequence[Put] = ()) -> None:
         """Have these go with the run's next commit, as they are not worth one of their own."""

@@ -27,6 +27,8 @@ class Arguments:
         self._visible = [each for each in signature.named if each not in self._contexts]
         self._hidden = signature.fixed | {each.name for each in self._contexts if each.kind != POSITIONAL}
         self._defaults = {each.name: each.default for each in self._visible if each.default is not REQUIRED}
+        self._takes = None if signature.of_kind(STAR_STAR) else {each.name for each in signature.parameters}
+        self._is_all_by_keyword = not (self._contexts or signature.of_kind(POSITIONAL, STAR))
         self.flattened = ""  # the parameter whose fields are the arguments, if any
         if schema is not None:
             self.shape = self._ready(schema)
@@ -85,9 +87,7 @@ class Arguments:
         if self.flattened:
             return {self.flattened: bound}
         # A ready schema, or **kwargs, may let through names that the function must not or cannot get.
-        takes = (
-            None if self._signature.of_kind(STAR_STAR) else {each.name for each in self._signature.parameters}
-        )
+        takes = self._takes
         problems: list[Mismatch] = [
             forms.unknown(Spot((name,), False, {}), self.names)
             for name in bound
@@ -109,6 +109,8 @@ class Arguments:
         )
 
     def call(self, function: Callable[..., Any], bound: dict[str, Any], ctx: RunContext | None) -> Any:
+        if self._is_all_by_keyword:
+            return function(**bound)
         args, keywords = self._signature.arrange({**bound, **{each.name: ctx for each in self._contexts}})
         # `def call(ctx, /, **arguments)` can take an argument that is named like its context.
         keywords.update((each.name, bound[each.name]) for each in self._contexts if each.name in bound)

@@ -32,6 +32,7 @@ class Session(requests.Session):
     def __init__(self) -> None:
         super().__init__()
         del self.headers["Accept"], self.headers["Connection"]  # they only repeat HTTP/1.1's defaults
+        self.cookies = _Jar()
         for scheme in ("https://", "http://"):
             self.mount(scheme, _Adapter(pool_maxsize=POOL_SIZE))
 
@@ -39,11 +40,19 @@ class Session(requests.Session):
         """Even when told not to follow it, `requests` reads a redirect's whole body."""
 
 
+class _Jar(requests.cookies.RequestsCookieJar):
+    def extract_cookies(self, response: Any, request: Any) -> None:
+        """Few replies have a cookie, and the usual search for one is slow."""
+        if "set-cookie" in response.info():
+            super().extract_cookies(response, request)
+
+
 class _Adapter(requests.adapters.HTTPAdapter):
     def __init__(self, pool_maxsize: int) -> None:
         super().__init__(pool_maxsize=pool_maxsize)
         self._lock = threading.Lock()
         self._last: tuple[Any, Any] = (None, None)
+        self._last_url: tuple[Any, str] = (None, "")
 
     def get_connection_with_tls_context(
         self, request: Any, verify: Any, proxies: Any = None, cert: Any = None
@@ -53,6 +62,22 @@ class _Adapter(requests.adapters.HTTPAdapter):
         if last[0] != route:
             last = self._last = route, super().get_connection_with_tls_context(request, verify, proxies, cert)
         return last[1]
+
+    def request_url(self, request: Any, proxies: Any) -> str:
+        """As for the pool: the answer is nearly always the last one."""
+        route, last = (request.url, dict(proxies or ())), self._last_url
+        if last[0] != route:
+            last = self._last_url = route, super().request_url(request, proxies)
+        return last[1]
+
+    def build_response(self, req: Any, resp: Any) -> requests.Response:
+        """Without a second search for cookies, which would only fill `response.cookies`."""
+        response = requests.Response()
+        response.headers.update(resp.headers.itermerged())
+        encoding = requests.utils.get_encoding_from_headers(response.headers)
+        vars(response).update(status_code=resp.status, reason=resp.reason, encoding=encoding, raw=resp)
+        vars(response).update(url=req.url, request=req, connection=self)
+        return response
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts with no connections, and with its own lock."""
