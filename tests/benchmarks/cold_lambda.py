@@ -10,6 +10,7 @@ import io
 import shutil
 import statistics
 import tempfile
+import uuid
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -57,7 +58,11 @@ def print_cold_start(rounds):
     with tempfile.TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         folder, moto = Path(scratch), Moto(patch)
-        tasks = [_built(folder), _bare(folder)]
+        tasks = [
+            _built(folder / "one", only_tool=True),
+            _built(folder / "all", only_tool=False),
+            _bare(folder),
+        ]
         runtime = install_alone(folder / "runtime", "awslambdaric")
         compileall.compile_dir(runtime, quiet=2)
         with Dynamo(moto) as dynamo, Server(then=_model) as bedrock:
@@ -79,18 +84,22 @@ def print_cold_start(rounds):
                     dynamo.requests.clear()
                     before = children_cpu_s()
                     with Instance(task, [runtime], variables) as instance:
-                        reply = instance.invoke({"input": "Where is A100?", "session_id": f"s{turn}"})
+                        reply = instance.invoke({"input": "Where is A100?", "session_id": uuid.uuid4().hex})
                     samples[task].append((children_cpu_s() - before) * 1e3)
                     requests[task] = len(dynamo.requests)
                     assert reply["output"] == "It has shipped.", reply
-    ours, bare = (statistics.median(samples[task]) for task in tasks)
-    verdict = "met" if ours / bare <= TARGET else "**missed**"
-    cpu = [figure(ours, " ms"), figure(bare, " ms"), f"{ours / bare:.2f}×", f"≤ {TARGET}: {verdict}"]
+    one, scaffold, bare = (statistics.median(samples[task]) for task in tasks)
+
+    def cpu(ours):
+        verdict = "met" if ours / bare <= TARGET else "**missed**"
+        return figure(ours, " ms"), figure(bare, " ms"), f"{ours / bare:.2f}×", f"≤ {TARGET}: {verdict}"
+
     print_table(
         ["Workload", "`ezai build`", "Bare boto3", "Ratio", "Target"],
         [
-            ["Cold start to first answer, CPU", *cpu],
-            ["Requests to DynamoDB", *(str(requests[task]) for task in tasks), "", ""],
+            ["Cold start to first answer, CPU", *cpu(one)],
+            ["The same for `ezai init`'s agent, with a skill, a subagent and a schedule", *cpu(scaffold)],
+            ["Requests to DynamoDB", str(requests[tasks[0]]), str(requests[tasks[-1]]), "", ""],
         ],
     )
     print(f"Medians of {rounds} interleaved round(s), a fresh process each, over plain HTTP on loopback.")
@@ -105,10 +114,16 @@ def _model(request):
     return converse("It has shipped.")
 
 
-def _built(folder):
-    shop = str(folder / "shop")
+def _built(folder, *, only_tool):
+    """The scaffold, or of it only the tool that the bare handler has."""
+    shop = folder / "shop"
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()) as said:
-        failed = main(["init", shop, "--model", f"bedrock:{MODEL}"]) or main(["build", shop])
+        failed = main(["init", str(shop), "--model", f"bedrock:{MODEL}"])
+        if only_tool:
+            (shop / "agent.yaml").write_text(f"model: bedrock:{MODEL}\ntools: [order_status]\n")
+            for name in "skills", "subagents", "schedules":
+                shutil.rmtree(shop / name)
+        failed = failed or main(["build", str(shop)])
     assert not failed, said.getvalue()
     shutil.unpack_archive(folder / "shop/.ezai/build/function.zip", folder / "built")
     return folder / "built"
