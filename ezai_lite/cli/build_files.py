@@ -163,18 +163,10 @@ def add_bytecode(stage: Path, python: str) -> bool:
     program = sys.executable if is_ours else shutil.which(f"python{python}")
     if program is None:
         return False
-    # Unchecked, since a zip loses the exact times that ordinary bytecode goes by, and checking by hash reads
-    # every source file. So the files that someone may edit in AWS's console get none.
-    command = [
-        program,
-        "-I",
-        "-m",
-        "compileall",
-        "-qq",
-        "-d",
-        "/var/task",
-        "-x",
-        r"^\.[/\\]((agent|skills)[/\\]|handler\.py$)",
-    ]
-    subprocess.run([*command, "--invalidation-mode=unchecked-hash", "."], cwd=stage, capture_output=True)
-    return any(stage.rglob("*.pyc"))
+    command = [program, "-I", "-m", "compileall", "-qq", "-d", "/var/task"]
+    command += ["-x", r"^\.[/\\](agent|skills)[/\\]"]  # an agent's files need none
+    # A zip loses the exact times that ordinary bytecode goes by, and a check by hash reads the source too. So
+    # only the handler is checked, since someone may edit it in AWS's console.
+    for mode, *places in ("unchecked-hash", "."), ("checked-hash", "-f", "handler.py"):
+        subprocess.run([*command, f"--invalidation-mode={mode}", *places], cwd=stage, capture_output=True)
+    return (stage / "__pycache__").is_dir()
