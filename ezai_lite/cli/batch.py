@@ -52,6 +52,13 @@ def batch(args: Namespace, terminal: Terminal) -> int:
             raise UsageError(f"--batch-id needs a store to keep the runs in; {GET_A_STORE}")
         if not is_kept:
             terminal.warn(f"nothing is kept, so running this again pays for every line again; {GET_A_STORE}")
+        budgets = _budgets(f"{agent.name}/{batch_id}", flagged)
+        if budgets and (spent := budgets[0].spent(agent.store)).tokens:
+            terminal.note(
+                f"Earlier passes of the batch {batch_id!r} count against the cap: ${spent.usd:.4f} and "
+                f"{spent.tokens:,} tokens. If this is another batch, give it a --batch-id.",
+                "dim",
+            )
         results = agent.map(
             inputs,
             concurrency=args.concurrency,
@@ -59,7 +66,7 @@ def batch(args: Namespace, terminal: Terminal) -> int:
             progress=True,
             user_id=args.user,
             limits=Limits(max_turns=args.max_turns, timeout_s=args.timeout_s),
-            budgets=_budgets(f"{agent.name}/{batch_id}", flagged),
+            budgets=budgets,
         )
         try:
             with closing(results):
@@ -74,7 +81,7 @@ def batch(args: Namespace, terminal: Terminal) -> int:
             if is_kept and endings["paused"]:
                 terminal.note(f"To decide what is paused: {command(args, 'resume', 'RUN')}", "dim")
             if is_kept and (left := len(inputs) - endings["done"]):
-                terminal.note(f"Run this again to go on with the {left:,} not done.", "dim")
+                terminal.note(f"{left:,} have no answer above. Run this again to go on with them.", "dim")
     if endings["failed"]:
         return FAILED
     return PAUSED if endings["paused"] else 0

@@ -216,6 +216,7 @@ class EndRecord(TypedDict):
     spans: list[Span]
     reason: NotRequired[StopReason | None]
     at: NotRequired[float]
+    renews_at: NotRequired[float]  # a budget stopped it with no caller to resume it, so `recover` does then
     rejected: NotRequired[bool]  # the input was turned down before any reply, and is not sent again
     refused: NotRequired[bool]  # the server refused what followed its last reply
     superseded: NotRequired[bool]

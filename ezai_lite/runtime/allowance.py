@@ -13,6 +13,9 @@ MIN_OUTPUT = 16  # the smallest cap that every vendor takes
 USEFUL_OUTPUT = 4_096  # rather than take a cap below this, wait for other calls to settle
 MAX_OUTPUT = 32_768
 UNKNOWN_MAX_OUTPUT = 8_192
+# Many runs draw on an account, and each that is killed loses its offer. With this share and 16 killed at
+# once, about three quarters of a small budget stay usable.
+ACCOUNT_SHARE = 64
 _TIGHT_WINDOW = 256
 _PLENTY = 10**9
 
@@ -103,8 +106,16 @@ def show(unit: Unit, amount: float) -> str:
     return f"${amount:.6f}" if unit == "usd" else f"{int(amount):,} tokens"
 
 
-def most_cost(request: Request, models: Sequence[Model]) -> float:
-    """The most that a request can have cost, when no budget capped it."""
+def most_cost(
+    request: Request, models: Sequence[Model], budgets: Sequence[tuple[Unit, float]], *, was_cut: bool
+) -> float:
+    """The most that a request can have cost. Each of `budgets` is taken as unspent, when it offers most."""
     price = Price(models, Meter(request, [model.id for model in models]).most_tokens, request.tools)
-    longest = max(model.max_output or MAX_OUTPUT for model in models)
-    return price.of("usd", request.settings.max_tokens or longest)
+    asked = request.settings.max_tokens
+    output = asked or max(model.max_output or MAX_OUTPUT for model in models)
+    for unit, amount in budgets:
+        affordable = price.affordable(unit, amount)
+        if affordable >= MIN_OUTPUT:  # or else the vendor counted the input, and the offer is not known
+            first = max(affordable // ACCOUNT_SHARE, USEFUL_OUTPUT)
+            output = min(output, affordable if asked or was_cut else first)
+    return price.of("usd", output)

@@ -28,6 +28,7 @@ class Entry:
     parent_call_id: str | None = None
     writer: JournalWriter | None = None
     has_work = False
+    is_unattended = False  # whether nobody waits for the run who could resume it after a refusal
 
     def __init__(self, agent: AgentDefinition, state: RunState, options: Options) -> None:
         self.agent = agent

@@ -55,12 +55,14 @@ def status_after(error: BaseException) -> Status:
     return "stopped" if is_host_timeout(error) else "failed"
 
 
-def explain(end: EndRecord, error: BaseException, state: RunState) -> None:
+def explain(end: EndRecord, error: BaseException, state: RunState, is_unattended: bool) -> None:
     """Add to a run's last record why it ended, and what its session's next message should go without."""
     end["error"] = words(error)
     if end["status"] == "stopped":
         end["reason"] = _stop_reason(error)
         end["at"] = time.time()
+    if is_unattended and isinstance(error, LimitExceeded) and error.renews_at is not None:
+        end["renews_at"] = error.renews_at
     is_refused = _is_refusal(error)
     is_too_costly = isinstance(error, LimitExceeded) and error.limit in _MONEY_LIMITS
     if is_refused:

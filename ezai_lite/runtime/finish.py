@@ -14,8 +14,9 @@ if TYPE_CHECKING:
 
 
 class Finish:
-    def __init__(self, invocation: Invocation) -> None:
+    def __init__(self, invocation: Invocation, is_unattended: bool) -> None:
         self._invocation = invocation
+        self._is_unattended = is_unattended
         self._spans: list[Span] = []
         self._is_saved = True
         self.has_ended = False
@@ -62,7 +63,7 @@ class Finish:
         self._spans = spans
         end: EndRecord = {"type": "end", "status": status, "error": None, "spans": unsaved_spans}
         if error is not None:
-            failures.explain(end, error, state)
+            failures.explain(end, error, state, self._is_unattended)
         return end
 
     def is_woken(self, error: BaseException | None) -> bool:

@@ -9,12 +9,8 @@ from ..core.errors import LimitExceeded
 from ..store.accounts import Account, Balance, Hold
 from ..store.backend import Backend, Put
 from ..store.budgets import Budget
-from .allowance import Price, Room, Unit, show
+from .allowance import ACCOUNT_SHARE, Price, Room, Unit, show
 from .options import Caller
-
-# Many runs draw on an account, and each that is killed loses its offer. With this share and 16 killed at
-# once, about three quarters of a small budget stay usable.
-_SHARE = 64
 
 
 class Holding:
@@ -53,9 +49,13 @@ class Holding:
                     left = most - spent - held
                     why = f"{show(unit, left)} of {show(unit, most)} is left"
                     if held:
-                        why += f" while calls under way hold {show(unit, held)}"
+                        why += f" while calls that are under way or were killed hold {show(unit, held)}"
+                    if balance.lost > 0:
+                        why += (
+                            f" ({balance.lost:,} call(s) never reported, as after a kill, and count in full)"
+                        )
                     refusal = partial(self._refusal, budget, account, why)
-                    rooms.append(Room(unit, left, held, _SHARE, refusal))
+                    rooms.append(Room(unit, left, held, ACCOUNT_SHARE, refusal))
         return rooms
 
     def _refusal(self, budget: Budget, account: Account, why: str, needed: str) -> LimitExceeded:
@@ -93,7 +93,7 @@ class Holding:
         holds, self._holds = self._holds, []
         puts = []
         for hold in holds:
-            put = hold.settlement(hold.usd if usd is None else usd, hold.tokens if tokens is None else tokens)
+            put = hold.settlement(usd, tokens)
             if hold.account.store is not self._store:  # it is in a Budget object, outside the run's commit
                 hold.account.store.put(*put)
             else:

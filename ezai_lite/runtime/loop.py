@@ -26,7 +26,7 @@ from .tool_step import call_tools
 def drive(entry: Entry) -> Generator[Event, None, None]:
     try:
         invocation = entry.open()  # a request that is refused here is no run, and has no events
-        finish = Finish(invocation)
+        finish = Finish(invocation, entry.is_unattended)
         work = _begin(entry, invocation)
         while True:
             error = None

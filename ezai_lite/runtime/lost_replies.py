@@ -10,6 +10,7 @@ from .invocation import Invocation
 
 if TYPE_CHECKING:
     from ..journal.records import SpendRecord
+    from .allowance import Unit
     from .reservation import Reservation
 
 
@@ -39,7 +40,13 @@ def _spend(invocation: Invocation, request: Request, count: int) -> SpendRecord:
     if count and active.model.priced:
         from .allowance import most_cost
 
-        most = most_cost(request, active.provider.possible_models(active.model))
-        caps = [budget.max_usd for budget in active.budgets if budget.max_usd is not None]
-        spend["unconfirmed"] = min([count * most, *caps])
+        amounts: list[tuple[Unit, float]] = []
+        for budget in active.budgets:
+            if budget.max_usd is not None:
+                amounts.append(("usd", budget.max_usd))
+            if budget.max_total_tokens is not None:
+                amounts.append(("tokens", budget.max_total_tokens))
+        models = active.provider.possible_models(active.model)
+        most = most_cost(request, models, amounts, was_cut=bool(invocation.state.cut_at_tokens))
+        spend["unconfirmed"] = min([count * most, *(amount for unit, amount in amounts if unit == "usd")])
     return spend

@@ -101,6 +101,8 @@ class Mover:
         for _ in range(_CLAIM_TRIES if resume else 0):
             state = load_run(self.store, run_id)
             if not self._may_run(state):
+                if state.status != "done":
+                    log.warning("run %s has its delivery, but needs deps_for= to go on", run_id)
                 break
             try:
                 if state.is_over:
@@ -247,6 +249,8 @@ class Mover:
 
 
 class _GoOn(Entry):
+    is_unattended = True
+
     def __init__(self, mover: Mover, state: RunState, *, is_recovery: bool) -> None:
         super().__init__(mover.agent, state, mover.options)
         self._mover = mover
@@ -256,7 +260,8 @@ class _GoOn(Entry):
         now = time.time()
         if not state.has_started or not state.can_go_on(now):
             return False
-        if state.status in ("running", "paused") or (state.end and due.ran_out_of_time(state.end)):
+        goes_on_at = due.goes_on_at(state.end)
+        if state.status in ("running", "paused") or (goes_on_at is not None and goes_on_at <= now):
             return True
         # It failed, or someone stopped it. Only what it was waiting for is a reason to go on.
         decisions = [item.decision(state.decisions) for _, item in state.unfinished_calls()]
@@ -284,6 +289,8 @@ class _GoOn(Entry):
 
 class _FollowUp(NewInput):
     """What is delivered is a tool's output, so the input guardrails, which are for users, do not see it."""
+
+    is_unattended = True
 
     def __init__(self, mover: Mover, waited: RunState, state: RunState, message: Message) -> None:
         caller = Caller(waited.start["session_id"], waited.start["user_id"], DELIVERY)

@@ -35,30 +35,37 @@ class Hold:
         self.usd = usd
         self.tokens = tokens
 
-    def settlement(self, usd: float, tokens: int) -> Put:
-        """What to commit, once, to replace the hold by what the call did spend."""
+    def settlement(self, usd: float | None, tokens: int | None) -> Put:
+        """What to commit, once, to replace the hold by what the call did spend. `None` is not known."""
         return self.account.settlements, self.id, json.dumps([self.usd, self.tokens, usd, tokens])
 
 
 class Balance:
-    """An account as it was read. `holds` maps an id to dollars, tokens and when it expires."""
+    """An account as it was read. `holds` maps an id to dollars, tokens and when it expires.
+
+    `lost` counts the calls that never reported their usage, and so are spent in full.
+    """
 
     def __init__(self, position: int, saved: dict[str, Any], settled: list[tuple[str, str]]) -> None:
         self.position = position
         self.usd: float = saved.get("usd", 0.0)
         self.tokens: int = saved.get("tokens", 0)
+        self.lost: int = saved.get("lost", 0)
         self.holds: dict[str, list[Any]] = saved.get("holds", {})
         self.settled = [id for id, _ in settled]
         for id, line in settled:
             held_usd, held_tokens, usd, tokens = json.loads(line)
-            self._spend(usd, tokens)
+            self._spend(held_usd if usd is None else usd, held_tokens if tokens is None else tokens)
+            self.lost += tokens is None
             if self.holds.pop(id, None) is None:  # it had expired, and was counted in full
                 self._spend(-held_usd, -held_tokens)
+                self.lost -= 1
         now = time.time()
         for id, (usd, tokens, expires_at) in list(self.holds.items()):
             if expires_at <= now:
                 del self.holds[id]
                 self._spend(usd, tokens)
+                self.lost += 1
         self.held_usd: float = sum(hold[0] for hold in self.holds.values())
         self.held_tokens: int = sum(hold[1] for hold in self.holds.values())
 
@@ -96,9 +103,8 @@ class Account:
         """Add a hold to `balance`, or give `None` if the account has changed since that was read."""
         id = os.urandom(6).hex()
         holds = {**balance.holds, id: [usd, tokens, round(time.time() + HOLD_S, 1)]}
-        record = json.dumps(
-            {"usd": balance.usd, "tokens": balance.tokens, "holds": holds}, separators=(",", ":")
-        )
+        state = {"usd": balance.usd, "tokens": balance.tokens, "lost": balance.lost, "holds": holds}
+        record = json.dumps(state, separators=(",", ":"))
         puts: list[Put] = [(self.settlements, settled, None) for settled in balance.settled]
         if not balance.position and self.renews_at is not None:
             puts.append((ACCOUNTS, f"{self.renews_at:012.0f}:{self.id}", ""))
@@ -124,6 +130,10 @@ class MemoryBackend:
         self._lock = threading.RLock()
         self._logs: dict[str, tuple[int, str]] = {}
         self._spaces: dict[str, dict[str, str]] = {}
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._logs
 
     def size(self, log: str) -> int:
         return self._logs.get(log, (0, ""))[0]

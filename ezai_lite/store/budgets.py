@@ -56,11 +56,14 @@ class Budget:
         self.timezone = getattr(timezone, "key", timezone)  # a ZoneInfo is stored by its name
         self._zone = zone_named(self.timezone)
         self._memory = MemoryBackend()
+        self._has_used_a_store = False
 
     def spent(self, store: Backend | None = None, *, user_id: Any = None, session_id: Any = None) -> Spent:
         """What has been spent in the current period. Name the user, and the session, that `per` needs."""
         if self.per == "session" and session_id is None:
             raise ConfigError(f"budget {self.name!r} is per session; say which with session_id=")
+        if store is None and self._has_used_a_store and self._memory.is_empty:
+            raise ConfigError(f"budget {self.name!r} is kept in a store; pass that to spent")
         account = self.account(store, to_id("user_id", user_id), to_id("session_id", session_id))
         return Spent(*account.spent())
 
@@ -72,6 +75,7 @@ class Budget:
         elif self.per == "session":
             owner = [user_id, session_id]
         period, renews_at = self._period(time.time())
+        self._has_used_a_store |= store is not None
         backend = cast(Backend, self._memory) if store is None else store
         return Account(backend, [self.name, owner, period], renews_at)
 

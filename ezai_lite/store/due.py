@@ -6,7 +6,7 @@ run's journal what there is to do. Each agent has a space of its own, and each m
     now:RUN:N             entry N of the run's inbox is unread
     now:RUN:wake          a delivery was read while the run stood still, and it can go on
     timer:TIME:CALL       a wait times out
-    late:TIME:RUN         the run stopped for want of time
+    late:TIME:RUN         the run stopped for want of time, or until its budget renews
 """
 
 from __future__ import annotations
@@ -44,14 +44,17 @@ def timer_key(until: float, call_key: str) -> str:
 
 
 def late_key(run_id: str, end: EndRecord | None) -> str | None:
-    if end is None or not ran_out_of_time(end):
+    at = goes_on_at(end)
+    return None if at is None else f"late:{_time(at)}:{run_id}"
+
+
+def goes_on_at(end: EndRecord | None) -> float | None:
+    """From when `recover` may take a run that stopped though nobody meant it to, or else `None`."""
+    if end is None or end["status"] != "stopped":
         return None
-    return f"late:{_time(end['at'])}:{run_id}"
-
-
-def ran_out_of_time(end: EndRecord) -> bool:
-    """By its own deadline, or because its process was told to exit. Nobody meant the run itself to stop."""
-    return end["status"] == "stopped" and "at" in end and end.get("reason") in ("deadline", None)
+    if end.get("reason") in ("deadline", None):  # with no reason, its process was told to exit
+        return end.get("at")
+    return end.get("renews_at")
 
 
 def changes(top: RunState, state: RunState, records: Sequence[Record]) -> list[Put]:

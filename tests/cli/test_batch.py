@@ -95,6 +95,7 @@ def test_max_usd_caps_the_whole_batch_over_all_its_passes(batch, model):
         ended = batch(lines, "--max-usd", "0.01", "--concurrency", "1")
         assert ended.code == 1 and "budget 'desk/in.txt'" in ended.err and "Run this again" in ended.err
         assert 0.009 < sum(row["cost"] for row in ended.rows) <= 0.01
+    assert "Earlier passes of the batch 'in.txt' count against the cap" in ended.err
     assert batch(lines, "--max-usd", "1").outputs == ["ok"] * 8
     assert [request.path for request in model.requests].count("/chat/completions") == 8
 

@@ -17,9 +17,11 @@ from ezai_lite import (
     Model,
     ProviderError,
     Result,
+    RunContext,
     Settings,
     SQLiteStore,
     Usage,
+    Wait,
     tool,
 )
 from ezai_lite.testing import ScriptedProvider, call
@@ -199,6 +201,47 @@ def test_a_lost_reply_is_spent_and_a_refused_request_is_not(place, billed, usd):
     assert budget.spent(place).usd == failed.value.result.unconfirmed_cost == usd
 
 
+def test_a_refusal_names_the_lost_replies_that_used_the_budget_up(place, clock):
+    budget = dimes(2)
+    clock("2026-06-01T12:00:00+00:00")
+    with pytest.raises(ProviderError):
+        spender(place, [ProviderError("down", billed=True)], budgets=[budget]).run("Go")
+    with Stuck(place, budget):
+        clock("2026-06-01T12:00:31+00:00")
+        assert "2 call(s) never reported" in str(refusal_of(spender(place, budgets=[budget])))
+    spender(place, budgets=[budget]).run("Go")  # the late one has given most of its hold back
+    assert "1 call(s) never reported" in str(refusal_of(spender(place, budgets=[budget])))
+
+
+def test_asking_what_is_spent_without_the_store_is_an_error_and_not_zero(memory):
+    budget = dimes(1)
+    spender(memory, budgets=[budget]).run("Go")
+    with pytest.raises(ConfigError, match="kept in a store"):
+        budget.spent()
+
+
+@pytest.mark.parametrize("is_superseded", [False, True])
+def test_recover_goes_on_with_a_webhooks_run_once_its_budget_renews(memory, clock, is_superseded):
+    callbacks = []
+
+    def export(ctx: RunContext):
+        callbacks.append(ctx.callback_id)
+        raise Wait("Started.")
+
+    clock("2026-06-01T12:00:00+00:00")
+    steps = [call("export"), "Hello.", "Exported."]
+    agent = spender(memory, steps, tools=[export], budgets=[dimes(2, period="day")])
+    agent.run("Export.", session_id="chat")
+    agent.run("Hi.", session_id="chat" if is_superseded else None)
+    with pytest.raises(LimitExceeded):
+        agent.deliver(callbacks[0], "812 rows")
+    refusal_of(agent)  # its caller has heard, so this run is not for `recover`
+    assert not any(result.status == "done" for result in agent.recover())
+    clock("2026-06-02T00:00:01+00:00")
+    assert [result.text for result in agent.recover()] == ["Exported."]
+    assert agent.recover() == []
+
+
 class Stuck:
     """A run that holds ten cents of `budget` until the block ends, and then spends two."""
 
@@ -251,7 +294,7 @@ def test_a_run_waits_for_room_and_holds_nothing_elsewhere_meanwhile(place):
 def test_the_wait_for_room_ends_in_time_to_say_who_holds_it(memory):
     with Stuck(memory, dimes(1)):
         refusal = refusal_of(spender(memory, budgets=[dimes(1)]), limits=Limits(timeout_s=1))
-    assert refusal.limit == "budget" and "calls under way hold $0.100000" in str(refusal)
+    assert refusal.limit == "budget" and "under way or were killed hold $0.100000" in str(refusal)
 
 
 @pytest.mark.parametrize(("usd", "offer"), [(1_000, 15_624), (100, 4_096), (2, 999), (10_000, 32_768)])

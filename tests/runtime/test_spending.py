@@ -127,7 +127,7 @@ def test_a_retry_under_both_kinds_of_cap_does_not_wait_for_its_own_lost_attempt(
     vendor.plan = lambda request: error(504)
     budget = Budget("cap", max_usd=0.02)
     agent = vendor.agent(store=memory, budgets=[budget], settings=Settings(max_tokens=1_000))
-    with pytest.raises(LimitExceeded, match="is left, and the next call needs"):
+    with pytest.raises(LimitExceeded, match=r"is left \(1 call\(s\) never reported"):
         agent.run("Go", limits=Limits(max_usd=1, timeout_s=5))
 
 
@@ -294,6 +294,15 @@ def test_unconfirmed_cost_has_what_a_killed_process_lost(vendor, cap, sqlite_url
     kill_in_mid_request(vendor, build, lost_before)
     lost = vendor.usd
     assert lost <= build().resume("job").unconfirmed_cost < 1.05 * lost
+
+
+def test_a_killed_request_counts_at_what_a_budget_can_have_offered_it(vendor, sqlite_url):
+    def build():
+        return vendor.agent(store=SQLiteStore(sqlite_url), budgets=[Budget("cap", max_usd=1)])
+
+    kill_in_mid_request(vendor, build)
+    offered = price(0, vendor.caps[0])
+    assert offered <= build().resume("job").unconfirmed_cost < 1.05 * offered
 
 
 def test_a_run_that_was_only_stopped_has_no_unconfirmed_cost(vendor, memory):

@@ -224,11 +224,12 @@ def test_cancelling_a_superseded_run_ends_its_waits(store):
     assert desk.agent.recover() == [] and store.items("due:agent") == []
 
 
-def test_a_run_that_had_deps_goes_on_only_with_deps_for(store):
+def test_a_run_that_had_deps_goes_on_only_with_deps_for(store, caplog):
     seen = []
     desk = Desk(store, instructions=lambda ctx: seen.append(ctx.deps) or "Help.")
     desk.agent.run("Export.", user_id="ada", deps="ada's")
     assert desk.agent.deliver(desk.callbacks[0], "812").status == "paused" and desk.agent.recover() == []
+    assert caplog.text.count("has its delivery, but needs deps_for=") == 1
     [result] = desk.agent.recover(deps_for=lambda result: f"{result.user_id}'s, again")
     assert result.text == "812" and seen == ["ada's", "ada's, again"]
 
