@@ -117,7 +117,7 @@ class Planner:
         keywords["skills"] = self._skills(folder, config)
         if workspace:
             self.workspaces.append(workspace)
-            if workspaces.runs_scripts(config):
+            if workspaces.options_of(config).get("scripts"):
                 keywords["skills"] = load_skills(keywords["skills"], scripts=workspace)
         self._choose_model(config, toolbox, keywords, top=parent is None)
         servers = Servers(config, folder.path, self.faults, toolbox)
@@ -245,8 +245,9 @@ class Planner:
         if not self.workspaces:
             return
         skills = [entry.value for entry in plan.config.items("skills") if isinstance(entry.value, str)]
-        named = filter(None, [plan.prompt, *plan.servers.files, *skills])
-        paths = sorted(set(workspaces.sources(plan.folder.path, plan.code, named)))
+        named = filter(None, [plan.prompt, *plan.servers.files, *plan.servers.env_files, *skills])
+        found = workspaces.sources(plan.folder.path, plan.config, plan.code, named, plan.servers.programs)
+        paths = sorted(set(found))
         for workspace in self.workspaces:
             workspaces.protect(workspace, paths)
         for subagent, _ in plan.subagents:

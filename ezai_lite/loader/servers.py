@@ -13,6 +13,7 @@ from .env import read_env
 from .faults import Faults
 from .folder import Folder, root_of
 from .forms import Entry, Pasted, lacks, read_form
+from .programs import Program
 from .toolbox import Toolbox
 
 if TYPE_CHECKING:
@@ -25,7 +26,8 @@ class Servers:
     """One agent's servers. Without a `toolbox`, a `token` function is not looked up.
 
     `usable` lacks those that are switched off or want a variable. `files` are the lists that were read.
-    `searched` names those whose tools the model is to find with `find_tools`.
+    `searched` names those whose tools the model is to find with `find_tools`. `programs` and `env_files`
+    are also those of servers that are not usable now, since a later load may start them.
     """
 
     def __init__(self, config: Entry, folder: str, faults: Faults, toolbox: Toolbox | None) -> None:
@@ -36,6 +38,8 @@ class Servers:
         self.names: list[str] = []
         self.files: list[str] = []
         self.searched: set[str] = set()
+        self.programs: list[Program] = []
+        self.env_files: list[str] = []
         for entry in config.items("mcp"):
             if not isinstance(entry.value, dict):
                 self._read_list(entry, {})
@@ -61,6 +65,10 @@ class Servers:
             self._name(options["name"], entry.where)
             if options.pop("search", False):
                 self.searched.add(options["name"])
+        cwd = os.path.join(self.folder, os.path.expanduser(options.get("cwd", "")))
+        if command := options.get("command"):
+            words = [command] if isinstance(command, str) else command
+            self.programs.append(Program(words, cwd, options.get("env", {})))
         if not entry.whole:
             return
         transport = options.pop("transport", "http" if "url" in options else "stdio")
@@ -74,8 +82,7 @@ class Servers:
             return
         with faults.at(entry.where):
             if transport == "stdio":
-                options["cwd"] = os.path.join(self.folder, os.path.expanduser(options.get("cwd", "")))
-                self.usable.append(Stdio(**options))
+                self.usable.append(Stdio(**{**options, "cwd": cwd}))
                 return
             if transport == "sse":  # `http` is left to find out, since editors call both kinds that
                 options["transport"] = "sse"
@@ -128,6 +135,8 @@ class Servers:
                 self.searched.add(name)
 
     def _add_listed(self, listed: ListedServer, where: str, options: dict[str, Any]) -> None:
+        self.programs.append(Program(listed.command, listed.cwd or self.folder, listed.env))
+        self.env_files += filter(None, [listed.env_file])
         if listed.disabled:
             if self.faults.offline:
                 self.faults.postpone(where, f"MCP server {listed.name!r} is off, and will not be started")

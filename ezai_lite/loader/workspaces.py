@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
+import glob
 import os
-import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import ConfigError
-from ..core.text_file import read_text
 from .code import Code
 from .faults import Faults
 from .forms import Entry, lacks
+from .programs import Program, Source, imported_names, program_sources, requirements
 
 if TYPE_CHECKING:
     from ..tools import Workspace
@@ -21,9 +20,6 @@ if TYPE_CHECKING:
 _AGENT_FILES = (
     *("agent.yaml", "agent.yml", "instructions.md", "instructions.markdown"),
     *("tools", "skills", "subagents", "schedules", "channels", "evals"),
-)
-_IMPORT = re.compile(
-    r"^[ \t]*(?:from[ \t]+\.*(\w+)|(?:from[ \t]+\.+[ \t]+)?import[ \t]+([\w., ]+))", re.MULTILINE
 )
 
 
@@ -51,29 +47,45 @@ def read_workspace(config: Entry, folder: str, store_path: str | None, faults: F
     return None
 
 
-def runs_scripts(config: Entry) -> bool:
-    """Whether `workspace` lets the agent's skills run their scripts."""
-    given = config.plain().get("workspace")
-    return isinstance(given, dict) and given.get("scripts") is True
+def options_of(config: Entry) -> dict[str, Any]:
+    """What `workspace` gives, in its long form."""
+    given = config.plain().get("workspace", {})
+    return given if isinstance(given, dict) else {"path": given}
 
 
-def sources(folder: str, code: Code, named: Iterable[str]) -> Iterator[str]:
-    """The paths that loading one agent reads, or would read. `named` are those that agent.yaml gives."""
-    yield from (_beside(folder, name) for name in [*_AGENT_FILES, *named])
+def sources(
+    folder: str, config: Entry, code: Code, named: Iterable[str], servers: Iterable[Program]
+) -> Iterator[Source]:
+    """What loading or building one agent reads, runs or installs, or would. agent.yaml gives `named`."""
+    yield from ((_beside(folder, name), "") for name in [*_AGENT_FILES, *named])
     # A module beside agent.yaml hides an installed one, so writing stripe.py there would change a tool.
-    for path in code.files():
-        with suppress(ConfigError):
-            for found in _IMPORT.findall(read_text(path, path)):
-                for name in re.findall(r"(?:^|,) *(\w+)", "".join(found)):
-                    yield os.path.join(folder, f"{name}.py")
-                    yield os.path.join(folder, name, "__init__.py")
+    for name in imported_names(code.files()):
+        yield os.path.join(folder, f"{name}.py"), ""
+        yield os.path.join(folder, name, "__init__.py"), ""
+    yield from requirements(os.path.join(folder, "requirements.txt"))
+    options = options_of(config)
+    if isinstance(options.get("sandbox"), list):
+        root = _beside(folder, options["path"])
+        yield from program_sources(
+            Program([word.replace("{root}", root) for word in options["sandbox"]], root)
+        )
+    for server in servers:
+        yield from program_sources(server)
 
 
-def protect(workspace: Workspace, paths: Iterable[str]) -> None:
-    """Keep those of `paths` that lie in the workspace from being changed."""
-    for path in paths:
-        if os.path.realpath(path).startswith(os.path.join(workspace.root, "")):
+def protect(workspace: Workspace, found: Iterable[Source]) -> None:
+    """Keep what lies in the workspace from being changed."""
+    top = os.path.join(workspace.root, "")
+    for path, pattern in found:
+        real = os.path.join(os.path.realpath(path), "")
+        if real.startswith(top) and pattern:
+            workspace.protect(os.path.join(os.curdir, glob.escape(real[len(top) :]), pattern))
+        elif real.startswith(top) and real != top:
             workspace.protect(path)
+        elif top.startswith(real):  # a pattern may reach down into the workspace
+            step, _, rest = pattern.partition("/")
+            if step == "**" or (step == "*" and top[len(real) :].count(os.sep) == 1):
+                workspace.protect(os.path.join(os.curdir, pattern if step == "**" else rest))
 
 
 def _beside(folder: str, path: str) -> str:

@@ -1,10 +1,12 @@
 """The key `workspace`."""
 
+import json
 import os
 
 import pytest
 
 from ezai_lite import load
+from ezai_lite.loader import load_directory
 from ezai_lite.testing import ScriptedProvider, call
 from tests.loader.support import SKILL, faults, names, write
 
@@ -62,3 +64,54 @@ def test_a_mistake_is_one_line(tmp_path, text, expected):
 
     [line] = faults(tmp_path, {"agent.yaml": text}, tools=[read_file])
     assert line.startswith("agent.yaml:1: ") and expected in line
+
+
+@pytest.mark.parametrize(
+    ("server", "kept", "free"),
+    [
+        ({"command": "python3", "args": ["notes.py"]}, "notes.py re.py re/__init__.py lib/db.py", "out/a.py"),
+        ({"command": "python3", "args": ["notes.py"], "disabled": True}, "notes.py", "a.txt"),
+        ({"command": "python3", "args": ["notes.py"], "env": {"K": "${UNSET}"}}, "notes.py", "a.txt"),
+        ({"command": "python3", "args": ["-m", "srv.main"]}, "srv/main.py srv/new.py re.py", "out/a.py"),
+        ({"command": "sh", "args": ["-c", "cd srv && python3 main.py"]}, "srv/main.py srv/re.py", "a.txt"),
+        ({"command": "uv", "args": ["run", "--directory=srv", "main.py"]}, "srv/pyproject.toml", "a.txt"),
+        ({"command": "srv/env/bin/serve"}, "srv/env/bin/serve srv/env/lib/a.pth", "a.py"),
+        ({"command": "serve", "env": {"PYTHONPATH": "lib"}, "envFile": "vars"}, "lib/re.py vars", "a.py"),
+        ({"command": "node", "args": ["srv/a.js"]}, "srv/a.js srv/lib/b.js package.json", "a.js a.py"),
+        (
+            {"command": "npx", "args": ["files", ".", "lib"]},
+            ".npmrc node_modules/files/a.js",
+            "a.py lib/db.py",
+        ),
+    ],
+)
+def test_what_the_directory_starts_or_installs_cannot_be_changed(tmp_path, server, kept, free):
+    files = {
+        "agent.yaml": "workspace: .\nmcp: .mcp.json",
+        ".mcp.json": json.dumps({"mcpServers": {"notes": server}}),
+        "notes.py": "from lib import db",
+        "requirements.txt": "six  # or ./a.txt\n-r more.txt",
+        "more.txt": "-r requirements.txt\n./wheels/a.whl",
+        **dict.fromkeys(["lib/db.py", "srv/main.py", "srv/env/pyvenv.cfg", "srv/env/bin/serve"], ""),
+    }
+    paths = [*kept.split(), "requirements.txt", "more.txt", "wheels/a.whl", *free.split()]
+    assert writable(write(tmp_path, files), paths) == free.split()
+
+
+def test_a_server_in_agent_yaml_and_a_sandboxs_script_cannot_be_changed_but_for_allow_paths(tmp_path):
+    text = """
+        workspace: {path: ., sandbox: [sh, "{root}/jail.sh"], allow_paths: [draft.py]}
+        mcp: [{name: a, command: python3 a.py, env: {KEY: $UNSET}}]
+    """
+    assert writable(write(tmp_path, {"agent.yaml": text}), ["a.py", "jail.sh", "draft.py"]) == ["draft.py"]
+
+
+def test_a_workspace_beside_a_server_cannot_become_a_package(tmp_path):
+    write(tmp_path, {"agent.yaml": "workspace: re\nmcp: [{name: a, command: python3 a.py}]", "re/a.txt": ""})
+    assert writable(tmp_path, ["__init__.py", "a.py"]) == ["a.py"]
+
+
+def writable(folder, paths):
+    writes = [call("write_file", path=path, content="x") for path in paths]
+    with load_directory(folder, provider=ScriptedProvider([writes, "Done."]), offline=True).agent as agent:
+        return [each.args["path"] for each in agent.run("Go").calls if not each.error]
