@@ -26,9 +26,18 @@ _FAILURES: list[tuple[type[BaseException], int, str]] = [
     (errors.OutputError, 502, "the model's answer did not have the required form"),
     (errors.GuardrailTripped, 422, "a guardrail stopped the answer"),
     (errors.Cancelled, 409, "the run was cancelled"),
-    (errors.RunConflict, 409, "the run is under way already, or its conversation has moved on"),
+    (errors.RunConflict, 409, "the run or its conversation is busy, or has moved on"),
     (BaseException, 500, "the server failed; its log says why"),
 ]
+# A conflict's own words may name the store, so a client gets these, by a phrase in them.
+_CONFLICTS = {
+    "was cancelled": "the run was cancelled, and cannot go on",
+    "was superseded": "a later change to its conversation ended the run, and it cannot go on",
+    "was already": "the call was decided otherwise already, and that decision stands",
+    "has ended": "the run has ended; send this as a new message",
+    "still answering": "the conversation is still answering an earlier message; try again later",
+    "is in use": "the run or its conversation is under way already; try again when it is done",
+}
 # For each kind of event that is sent: the fields that anyone sees, and those that `details` adds.
 _EVENT_FIELDS = {
     "run_start": ("run_id session_id", ""),
@@ -69,6 +78,8 @@ def explain(error: BaseException, details: bool) -> Failure:
         status, words = 504 if error.limit == "timeout_s" else 422, f"the run reached its limit {error.limit}"
     else:
         status, words = next((status, words) for kind, status, words in _FAILURES if isinstance(error, kind))
+    if isinstance(error, errors.RunConflict):
+        words = next((said for phrase, said in _CONFLICTS.items() if phrase in str(error)), words)
     is_ours = isinstance(error, errors.EzaiError)
     if status >= 500 or status == 400:
         subject = f"run {result.run_id}" if isinstance(result, Result) else "a request"

@@ -273,7 +273,8 @@ def test_a_full_server_says_503_and_a_live_run_409(memory):
     with served(stall.agent(store=memory), max_runs=2) as client, ThreadPoolExecutor() as pool:
         first = pool.submit(client.chat, run_id="first")
         assert stall.started.wait(30)
-        assert client.post("/runs/first/resume", json={"stream": True}).status_code == 409
+        live = client.post("/runs/first/resume", json={"stream": True})
+        assert (live.status_code, "under way already" in live.json()["error"]) == (409, True)
         second = pool.submit(client.chat, run_id="second", stream=True)
         wait_until(lambda: memory.result("second"))
         full = client.chat()

@@ -108,6 +108,25 @@ def test_a_cancel_ends_a_stream_and_is_confined_to_the_runs_user(store, stall):
         assert client.post("/runs/r/resume", headers=ADA).status_code == 409
 
 
+def test_a_409_names_its_cause(store):
+    with served(refunder([], store=store)) as client:
+
+        def refusal(run, verb="resume", **body):
+            reply = client.post(f"/runs/{run['run_id']}/{verb}", json=body)
+            assert reply.status_code == 409
+            return reply.json()["error"]
+
+        cancelled, decided, superseded = (client.chat(session_id=each).json() for each in "abc")
+        client.post(f"/runs/{cancelled['run_id']}/cancel")
+        assert refusal(cancelled) == "the run was cancelled, and cannot go on"
+        ids = [decided["pending"][0]["id"]]
+        client.post(f"/runs/{decided['run_id']}/resume", json={"approve": ids})
+        assert "decided otherwise" in refusal(decided, deny=ids)
+        assert "has ended" in refusal(decided, "steer", input="More")
+        client.chat(session_id="c")
+        assert "a later change to its conversation" in refusal(superseded)
+
+
 def test_a_steer_passes_the_guardrails_and_reaches_the_next_turn(store, stall):
     def no_secrets(text):
         if "secret" in text:
@@ -137,7 +156,8 @@ def test_a_busy_session_rejects_or_queues_a_message_as_asked(store, stall):
         assert stall.started.wait(30)
         assert client.chat(session_id="s", if_busy="later").status_code == 400
         for how in {}, {"stream": True}, {"background": True}:
-            assert client.chat(session_id="s", if_busy="reject", **how).status_code == 409
+            busy = client.chat(session_id="s", if_busy="reject", **how)
+            assert (busy.status_code, "still answering" in busy.json()["error"]) == (409, True)
         queued = client.chat(session_id="s", if_busy="wait", background=True)
         assert (queued.status_code, queued.json()["status"]) == (202, "running")
         stall.release.set()
