@@ -14,9 +14,10 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..channels import HttpChannel
+from ..core.children import PACKAGES_VARIABLE
 from ..core.errors import ConfigError
 from ..loader import Directory, load_directory
 from ..loader.channels import TOKEN_VARIABLE
@@ -24,30 +25,38 @@ from ..loader.code import Code
 from ..loader.env import read_env
 from ..loader.folder import root_of
 from ..loader.function import STORE_VARIABLE
-from ..models import Model
 from ..providers.by_name import KEY_VARIABLES
-from ..providers.choice import VENDORS, priced
-from ..providers.interface import fallback_entries_of, is_provider, name_of
+from ..providers.choice import VENDORS
 from ..providers.variables import variables_for
 from .arguments import LIBRARY, UsageError, add_directory_options
-from .build_files import MACHINES, MAX_BYTES, AgentFiles, add_bytecode, add_library, check_imports, install
+from .build_files import (
+    MACHINES,
+    MAX_BYTES,
+    TEMPLATE,
+    ZIP,
+    AgentFiles,
+    add_bytecode,
+    add_library,
+    check_imports,
+    install,
+    is_our_template,
+)
 from .build_needs import Needs
+from .build_secrets import doubtful_files, variables_read
 from .build_template import Function, template_of
+from .directory import models_of, team_of
 from .terminal import Terminal
 from .vendor import write_folder, write_zip
 
-if TYPE_CHECKING:
-    from ..agent import Agent
-
-ZIP, TEMPLATE = "function.zip", "template.yaml"
-
 _PYTHONS = [f"3.{minor}" for minor in range(10, 15)]
+_MAX_NAMED = 20
 _VARIABLE = re.compile(r"[A-Za-z][A-Za-z0-9_]+")  # what Lambda takes as a name
 # Lambda sets these itself, or the template does.
 _RESERVED = re.compile(
     r"AWS_(ACCESS_KEY(_ID)?|SECRET_ACCESS_KEY|SESSION_TOKEN|(DEFAULT_)?REGION|PROFILE|EXECUTION_ENV|LAMBDA_\w+)"
     rf"|LAMBDA_(TASK_ROOT|RUNTIME_DIR)|PATH|{STORE_VARIABLE}"
 )
+_OF_THE_SYSTEM = ("LANG", "TZ", "PWD", "PYTHONPATH", "LD_LIBRARY_PATH", PACKAGES_VARIABLE)
 _HANDLER = '''\
 """The function's entry point. `ezai build` wrote this file."""
 
@@ -59,6 +68,7 @@ gc.disable()  # what loading makes is kept for good, so looking for garbage in i
 from {library}.loader.function import directory_handler
 
 HERE = os.path.dirname(os.path.abspath(__file__))
+os.environ[{packages!a}] = HERE  # for MCP servers, commands and skills' scripts
 
 handler = directory_handler(
     os.path.join(HERE, "agent", {folder!a}),
@@ -97,6 +107,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     )
     add("--variable", metavar="NAME", help="a further variable that the function needs", **many)
     add("--include", metavar="PATH", help="a hidden file or a database in DIR that it needs", **many)
+    add("--exclude", metavar="PATTERN", help="files to leave out, written as in .gitignore", **many)
     add("--allow-host", metavar="HOST", help="a host that remote skills may come from", **many)
     add("--cache-dir", metavar="PATH", help="the folder that caches remote skills")
 
@@ -118,6 +129,7 @@ def build(args: Namespace, terminal: Terminal) -> None:
         needs_token = _needs_token(needs, args)
         handler = _HANDLER.format(
             library=LIBRARY,
+            packages=PACKAGES_VARIABLE,
             folder=home.name,
             needs_token=needs_token,
             model=args.model,
@@ -129,13 +141,18 @@ def build(args: Namespace, terminal: Terminal) -> None:
         contents = _read(stage)
         loaded = _load(stage, home, root, args)
         with loaded.agent:
-            sources = [path for code in _code_of(loaded.agent) for path in code.files() if path]
-            check_imports(set(sources), home, stage)
+            sources = {path for code in _code_of(loaded) for path in code.files() if path}
+            check_imports(sources, home, stage)
             _warn_of_what_will_not_work(loaded, _names(stage) - contents.keys(), terminal)
-            template = template_of(_function(loaded, needs, needs_token, args, terminal))
+            function = _function(loaded, sources, needs, needs_token, args, terminal)
+            template = template_of(function)
     _write(output, contents, template, is_default=not args.output)
     terminal.show(f"wrote {output / ZIP} ({(output / ZIP).stat().st_size / 1e6:.1f} MB)")
     terminal.show(f"wrote {output / TEMPLATE}")
+    asked = ", ".join(sorted(function.variables)) or "no variable"
+    terminal.note(
+        f"The template asks for {asked}. Add any other that the code reads with --variable NAME.", "dim"
+    )
     terminal.note(f"\nTo deploy: sam deploy --guided --template-file {shlex.quote(str(output / TEMPLATE))}")
 
 
@@ -143,7 +160,7 @@ def _check_output(output: Path) -> None:
     if output.suffix == ".zip" or output.is_file():
         raise UsageError(f"--output is a folder, which gets {ZIP} and {TEMPLATE}; {output} is none")
     template = output / TEMPLATE
-    if template.exists() and b"`ezai build`" not in template.read_bytes()[:100]:
+    if template.exists() and not is_our_template(template):
         raise ConfigError(
             f"{template} was not written by build, which would replace it; give another --output"
         )
@@ -170,7 +187,14 @@ def _add_agent(
         store = os.path.join(root, os.path.expanduser(needs.store))
         barred += [store + ending for ending in ("", "-wal", "-shm", "-journal", "-claims")]
         terminal.note(f"On Lambda, a DynamoDB table takes the place of the store {needs.store}.", "dim")
-    files = AgentFiles(root, needs.named, args.include, barred)
+    files = AgentFiles(root, needs.named, args.include, barred, args.exclude)
+    unasked = {name: data for name, data in files.contents.items() if not files.is_included(name)}
+    for reason, names in doubtful_files(Path(root), unasked).items():
+        shown = ", ".join(names[:_MAX_NAMED]) + f" and {len(names) - _MAX_NAMED} more" * (
+            len(names) > _MAX_NAMED
+        )
+        remedy = "leave them out with --exclude PATTERN, or confirm them with --include PATH"
+        terminal.warn(f"the zip has files that {reason}: {shown}; {remedy}")
     for name in files.databases:
         terminal.warn(
             f"{name} is a database, and is left out; if tools read it, add --include {shlex.quote(name)}"
@@ -201,7 +225,8 @@ def _load(stage: Path, home: Path, root: str, args: Namespace) -> Directory:
             faults = str(error).replace(str(home) + os.sep, "")
             raise ConfigError(
                 f"{faults}\nThe directory loads, but its copy in the zip does not. "
-                "Move what it needs into it, and name hidden files and databases with --include."
+                "Move what it needs into it, do not --exclude that, and name hidden files and databases "
+                "with --include."
             ) from None
 
 
@@ -216,11 +241,11 @@ def _warn_of_what_will_not_work(loaded: Directory, written: set[str], terminal: 
 
 
 def _function(
-    loaded: Directory, needs: Needs, needs_token: bool, args: Namespace, terminal: Terminal
+    loaded: Directory, sources: set[str], needs: Needs, needs_token: bool, args: Namespace, terminal: Terminal
 ) -> Function:
     variables = dict.fromkeys(_names_in_env_files(args), False)
     bedrock_models = []
-    for model, has_own_settings in _models(loaded.agent):
+    for model, has_own_settings in models_of(loaded.agent):
         if model.provider == "bedrock":
             bedrock_models.append(model.id)
         elif model.provider in VENDORS:
@@ -228,7 +253,8 @@ def _function(
     if not (loaded.agent.model or loaded.agent.provider):
         terminal.warn("agent.yaml names no model, so the key that you deploy with chooses one; set 'model'")
         variables.update((KEY_VARIABLES[vendor], False) for vendor in ("openai", "anthropic", "gemini"))
-    for name, is_required in needs.variables.items():
+    read = [each for each in variables_read(sources) if _is_a_setting(each[0])]
+    for name, is_required in [*needs.variables.items(), *read]:
         variables[name] = is_required or variables.get(name, False)
     variables.update(dict.fromkeys(args.variable, True))
     variables.pop(TOKEN_VARIABLE, None)
@@ -247,6 +273,11 @@ def _function(
     )
 
 
+def _is_a_setting(name: str) -> bool:
+    """Whether a variable that code reads is for the deployer to give, and not the system's."""
+    return bool(_VARIABLE.fullmatch(name)) and not name.startswith("AWS_") and name not in _OF_THE_SYSTEM
+
+
 def _names_in_env_files(args: Namespace) -> Iterator[str]:
     """These are what the agent's tools are likely to read."""
     for path in map(os.path.expanduser, args.env_file or [os.path.join(args.directory, ".env")]):
@@ -257,23 +288,8 @@ def _names_in_env_files(args: Namespace) -> Iterator[str]:
                 continue
 
 
-def _models(agent: Agent) -> Iterator[tuple[Model, bool]]:
-    """Each model of the team, and whether its provider has settings of its own, which may hold its key."""
-    vendor = name_of(agent.provider)
-    if entries := fallback_entries_of(agent.provider):
-        yield from ((priced(entry, ""), False) for entry in entries)
-    elif agent.model:
-        yield priced(agent.model, vendor), is_provider(agent.provider)
-    elif vendor:
-        yield Model("*", provider=vendor), is_provider(agent.provider)
-    for handoff in agent.handoffs:
-        yield from _models(handoff.agent)
-
-
-def _code_of(agent: Agent) -> Iterator[Code]:
-    yield from (each for each in agent.resources if isinstance(each, Code))
-    for handoff in agent.handoffs:
-        yield from _code_of(handoff.agent)
+def _code_of(loaded: Directory) -> list[Code]:
+    return [each for agent in team_of(loaded.agent) for each in agent.resources if isinstance(each, Code)]
 
 
 def _names(stage: Path) -> set[str]:

@@ -15,9 +15,11 @@ from pathlib import Path
 
 from ..core.errors import ConfigError
 from ..core.text_file import read_text
+from ..tools.workspace.patterns import Patterns
 from .arguments import LIBRARY
 from .vendor import library_files, package_files, write_folder
 
+ZIP, TEMPLATE = "function.zip", "template.yaml"
 MAX_BYTES = 250 * 2**20  # Lambda's limit on the unpacked zip
 MACHINES = {"arm64": "aarch64", "x86_64": "x86_64"}
 
@@ -40,15 +42,22 @@ class AgentFiles:
     """The files of a directory that are deployed, by their path in it. Links are followed.
 
     Hidden files are taken only if they are `named` or `included`, and databases only if `included`. What is
-    `barred` is never taken, and neither is a file of variables. `databases` lists those that were left out.
+    `barred` is never taken, and neither is a file of variables or an earlier build. What matches an
+    `excluded` pattern is taken only if `included`. `databases` lists those that were left out.
     """
 
     def __init__(
-        self, root: str, named: Iterable[str], included: Iterable[str], barred: Iterable[str]
+        self,
+        root: str,
+        named: Iterable[str],
+        included: Iterable[str],
+        barred: Iterable[str],
+        excluded: Iterable[str],
     ) -> None:
         self._root = Path(root)
         self._barred = {Path(path).resolve() for path in barred}
         self._included = {Path(os.path.abspath(os.path.join(root, path))) for path in included}
+        self._excluded = Patterns(excluded)
         self._size = 0
         self.contents: dict[str, bytes] = {}
         self.databases: list[str] = []
@@ -61,9 +70,19 @@ class AgentFiles:
             self._take(path, ())
         self.databases = sorted(set(self.databases) - self.contents.keys())
 
+    def is_included(self, name: str) -> bool:
+        """Whether this file, or a folder that it is in, was asked for."""
+        path = self._root / name
+        return not self._included.isdisjoint([path, *path.parents])
+
     def _take(self, path: Path, above: tuple[Path, ...]) -> None:
         name = path.relative_to(self._root).as_posix()
         if name in self.contents or (name != "." and self._is_barred(path)):
+            return
+        # A pattern also reaches into an included folder, unless it matches that folder itself.
+        if self._is_excluded(path) and not any(
+            self._is_excluded(each) for each in self._included.intersection([path, *path.parents])
+        ):
             return
         if path.is_dir():
             if path.resolve() not in above and not (path / "pyvenv.cfg").exists():
@@ -78,9 +97,19 @@ class AgentFiles:
                 raise ConfigError(f"with {name}, the files are over Lambda's limit of 250 MB; move some out")
             self.contents[name] = path.read_bytes()
 
+    def _is_excluded(self, path: Path) -> bool:
+        return self._excluded.match(path.relative_to(self._root).parts)
+
     def _is_barred(self, path: Path) -> bool:
         real = path.resolve()
+        if real.name in (ZIP, TEMPLATE) and is_our_template(real.with_name(TEMPLATE)):
+            return True
         return real in self._barred or any(_NEVER.fullmatch(each.name) for each in (path, real))
+
+
+def is_our_template(path: Path) -> bool:
+    """Whether `build` wrote this file."""
+    return path.is_file() and b"`ezai build`" in path.read_bytes()[:100]
 
 
 def _is_database(path: Path) -> bool:

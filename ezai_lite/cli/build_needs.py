@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import posixpath
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +15,7 @@ from ..loader.faults import Faults
 from ..loader.folder import YAML, Folder, stem
 from ..loader.forms import Entry, expand, read_form
 from ..loader.servers import Servers
+from ..loader.workspaces import options_of
 from ..mcp import Stdio
 from ..skills.remote import cache_path, fetch_skill
 
@@ -104,11 +106,28 @@ class Needs:
         self.named.add(path)
 
     def _check_workspace(self, config: Entry) -> None:
-        if entry := config.value.get("workspace"):
-            given = entry.plain() if isinstance(entry.value, dict) else {"path": entry.value}
-            if not given.get("read_only") and given.get("path", _WRITABLE).rstrip("/") != _WRITABLE:
-                remedy = f"add 'read_only: true', or use the path {_WRITABLE}"
-                self._faults.add(entry.where, f"this workspace cannot be written on Lambda; {remedy}")
+        given = options_of(config)
+        if not given:
+            return
+        where, path = config.value["workspace"].where, posixpath.normpath(given.get("path", _WRITABLE))
+        runs_commands = given.get("shell") or given.get("scripts")
+        if given.get("sandbox") is True:
+            self._faults.add(
+                where, "Lambda has no bubblewrap, so the function would not start; drop 'sandbox'"
+            )
+        elif given.get("sandbox"):
+            self._faults.warn(where, "'sandbox' starts a program, and Lambda has only what the zip holds")
+        if path.startswith(f"{_WRITABLE}/"):
+            problem = f"{_WRITABLE} starts empty on Lambda, so there is no {path!r:.80}"
+            self._faults.add(where, f"{problem}; make {_WRITABLE} itself the workspace")
+        elif runs_commands and given.get("read_only") and not isinstance(given.get("sandbox"), list):
+            problem = "commands in a read_only workspace need a sandbox, which Lambda lacks"
+            self._faults.add(
+                where, f"{problem}; drop 'read_only' and use the path {_WRITABLE}, or run no commands"
+            )
+        elif path != _WRITABLE and not given.get("read_only"):
+            remedy = f"use the path {_WRITABLE}" + ", or add 'read_only: true'" * (not runs_commands)
+            self._faults.add(where, f"this workspace cannot be written on Lambda; {remedy}")
 
     def _read_servers(self, config: Entry, folder: str) -> None:
         servers = Servers(config, folder, self._faults, None)

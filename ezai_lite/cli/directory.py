@@ -10,11 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from ..channels.channel import interruptible
 from ..loader import Directory, load_directory
+from ..models import Model
+from ..providers.choice import priced
+from ..providers.interface import fallback_entries_of, is_provider, name_of
 from ..tracing import LogTracer, format_spans
 from .stored import flagged_store
 from .terminal import Terminal
 
 if TYPE_CHECKING:
+    from ..agent import Agent
     from ..core.events import Event
 
 
@@ -52,3 +56,23 @@ def opened(args: Namespace, terminal: Terminal, **how: bool) -> Iterator[Directo
     loaded = load_with_flags(args, terminal, **how)
     with loaded.agent, interruptible(), redirect_stdout(sys.stderr):
         yield loaded
+
+
+def team_of(agent: Agent) -> Iterator[Agent]:
+    """The agent, and its subagents at any depth."""
+    yield agent
+    for handoff in agent.handoffs:
+        yield from team_of(handoff.agent)
+
+
+def models_of(agent: Agent) -> Iterator[tuple[Model, bool]]:
+    """Each model of the team, and whether its provider has settings of its own, which may hold its key."""
+    vendor = name_of(agent.provider)
+    if entries := fallback_entries_of(agent.provider):
+        yield from ((priced(entry, ""), False) for entry in entries)
+    elif agent.model:
+        yield priced(agent.model, vendor), is_provider(agent.provider)
+    elif vendor:
+        yield Model("*", provider=vendor), is_provider(agent.provider)
+    for handoff in agent.handoffs:
+        yield from models_of(handoff.agent)

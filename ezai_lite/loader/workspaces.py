@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from ..core.errors import ConfigError
+from ..core.spelling import suggest
 from .code import Code
 from .faults import Faults
 from .forms import Entry, lacks
@@ -16,6 +17,7 @@ from .programs import Program, Source, imported_names, program_sources, requirem
 if TYPE_CHECKING:
     from ..tools import Workspace
 
+_SCRIPT_TOOL = "run_skill_script"
 # Whether or not they exist: a new one would be read too.
 _AGENT_FILES = (
     *("agent.yaml", "agent.yml", "instructions.md", "instructions.markdown"),
@@ -51,6 +53,20 @@ def options_of(config: Entry) -> dict[str, Any]:
     """What `workspace` gives, in its long form."""
     given = config.plain().get("workspace", {})
     return given if isinstance(given, dict) else {"path": given}
+
+
+def check_allowed(config: Entry, skills: list[str], faults: Faults) -> None:
+    """Report each entry of `allow_commands` that no tool could ever run."""
+    options, workspace = options_of(config), config.value["workspace"]
+    for entry in workspace.items("allow_commands") if "allow_commands" in options else ():
+        first, skill = [*entry.value.split(), "*"][:2]
+        key = "scripts" if first == _SCRIPT_TOOL else "shell"
+        if not (options.get(key) or (first == "*" and options.get("scripts"))):
+            faults.flaw(entry.where, f"allow_commands has {entry.value!r:.80}, which needs '{key}: true'")
+        elif key == "scripts" and skill.strip("'\"") not in ("*", *skills) and not faults.unchecked:
+            faults.flaw(
+                entry.where, f"allow_commands: there is no skill {skill!r:.80}; {suggest(skill, skills)}"
+            )
 
 
 def sources(

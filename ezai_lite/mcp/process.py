@@ -10,6 +10,7 @@ import sys
 import time
 from contextlib import suppress
 
+from ..core.children import child_environment
 from ..core.stop import POLL_S, Stop
 from .config import Stdio
 from .protocol import Unsent
@@ -25,7 +26,7 @@ INHERITED = (
 
 
 def start(server: Stdio) -> subprocess.Popen[bytes]:
-    env = {**{name: os.environ[name] for name in INHERITED if name in os.environ}, **server.env}
+    env = child_environment(INHERITED, server.env)
     if server.cwd is not None and not os.path.isdir(server.cwd):
         raise Unsent(f"cannot start: cwd {server.cwd!r} is not a folder")
     name, *args = server.command

@@ -20,6 +20,9 @@ from ezai_lite.cli.build_template import cron_expressions
 from ezai_lite.schedules import Schedule
 from ezai_lite.skills import remote
 from tests.channels.lambda_rig import repack
+from tests.examples.programs import results
+from tests.loader.support import SKILL
+from tests.server import chat
 
 OTHER_PYTHON = "3.13" if sys.version_info[:2] == (3, 12) else "3.12"
 slow = pytest.mark.slow
@@ -183,6 +186,63 @@ def test_a_package_that_tools_import_must_be_in_requirements_and_then_is_in_the_
     assert "iniconfig/__init__.py" in build({"requirements.txt": "iniconfig\r\n"}).files
 
 
+@slow
+def test_doubtful_files_are_named_and_can_be_left_out_and_an_earlier_build_never_goes_in(
+    build, ezai, tmp_path
+):
+    secrets = {"key.pem": "", "env.prod": "", "credentials.json": "", "id": "-----BEGIN RSA PRIVATE KEY-----"}
+    files = {**secrets, ".gitignore": "*.csv\n!rates.csv", "../.gitignore": "shop\nwork/", "../.git/HEAD": ""}
+    done = build({**files, **dict.fromkeys(["a.csv", "rates.csv", "work/a.txt", "work/b.log", "ca.pem"], "")})
+    assert (
+        "look like secrets: credentials.json, env.prod, id, key.pem; leave them out with --exclude"
+        in done.err
+    )
+    assert "git ignores: a.csv, work/a.txt, work/b.log;" in done.err
+    shutil.copytree(tmp_path / "out", tmp_path / "shop/dist")
+    excluded = [f"--exclude={each}" for each in ("*.pem", "env.*", "*.json", "id", "*.csv", "*.log")]
+    done = build({}, *excluded, "--include=ca.pem", "--include=work")
+    assert done.own == {"agent.yaml", "instructions.md", "ca.pem", "work/a.txt"}
+    assert "the zip has files" not in done.err
+
+
+@slow
+def test_the_template_asks_for_the_variables_that_the_code_reads(build, monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", "hunter2")
+    code = "import os\nA = os.environ['SHOP_KEY'], os.getenv('MODE'), os.environ.get('TZ')\n"
+    done = build({"tools/a.py": code + "def later():\n return os.environ['BANK']", ".env": "SHOP_KEY=x"})
+    assert variables(done) == {"OPENAI_API_KEY": True, "SHOP_KEY": True, "MODE": False, "BANK": False}
+    assert "asks for BANK, MODE, OPENAI_API_KEY, SHOP_KEY" in done.err and "--variable NAME" in done.err
+
+
+@slow
+@pytest.mark.skipif(os.name != "posix", reason="commands need POSIX")
+def test_servers_and_scripts_import_the_packages_in_the_zip(build, tmp_path, monkeypatch, model):
+    repack("iniconfig", tmp_path)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    config = """
+        model: openai:gpt-4o
+        workspace: {path: /tmp, scripts: true, allow_commands: ["*"]}
+        mcp: [{name: a, command: python3 server.py, optional: true}]
+    """
+    files = {
+        "agent.yaml": config,
+        "requirements.txt": "iniconfig",
+        "server.py": "import iniconfig\nopen('found', 'w').write(iniconfig.__file__)",
+        "skills/scan/SKILL.md": SKILL.format("scan"),
+        "skills/scan/scan.py": "import iniconfig\nprint(iniconfig.__file__)",
+    }
+    assert build(files).code == 0
+    task = tmp_path / "task"
+    shutil.unpack_archive(tmp_path / "out/function.zip", task)
+    model.steps += [chat(calls=[("run_skill_script", {"name": "scan", "script": "scan.py"})]), chat("Done.")]
+    program = "from handler import handler; handler({'input': 'Go'}, None)"
+    env = {"PATH": os.path.dirname(sys.executable), "OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "dummy"}
+    subprocess.run([sys.executable, "-S", "-B", "-c", program], cwd=task, env=env, check=True)
+    for found in (task / "agent/shop/found").read_text(), results(model.requests[1])[0]:
+        assert found.startswith(str(task / "iniconfig"))
+
+
 def reading(name):
     return f"import pathlib\n(pathlib.Path(__file__).parents[1] / {name!r}).read_text()"
 
@@ -195,6 +255,14 @@ def reading(name):
             {"agent.yaml": "instructions: ../a.md", "../a.md": "A"},
             [],
             "'../a.md' would not be found on Lambda",
+        ),
+        ({"agent.yaml": "workspace: {path: ., shell: true}"}, [], "Lambda; use the path /tmp\n"),
+        ({"agent.yaml": "workspace: {path: ., shell: true, read_only: true}"}, [], "which Lambda lacks"),
+        ({"agent.yaml": "workspace: {path: /tmp, sandbox: true}"}, [], "Lambda has no bubblewrap"),
+        (
+            {"agent.yaml": "workspace: /tmp/work"},
+            [],
+            "/tmp starts empty on Lambda, so there is no '/tmp/work'",
         ),
         ({"agent.yaml": "skills: [~/skills]"}, [], "would not be found on Lambda"),
         ({"agent.yaml": "modle: x"}, [], "did you mean 'model'"),

@@ -11,6 +11,7 @@ import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
+from ...core.children import child_environment
 from ...core.errors import ConfigError, ToolError
 from ...core.stop import POLL_S, Stop
 
@@ -50,12 +51,11 @@ class AllowList:
 
 def run_command(words: Sequence[str], cwd: str, env: Mapping[str, str], timeout_s: float, stop: Stop) -> str:
     """The command's output and exit code. When this returns or raises, its process group has been ended."""
-    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     try:
         process = subprocess.Popen(
             words,
             cwd=cwd,
-            env={**inherited, **env},
+            env=child_environment(_INHERITED, env),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
