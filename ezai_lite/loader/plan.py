@@ -47,6 +47,23 @@ class Plan(NamedTuple):
     subagents: list[tuple[Plan, str]]
 
 
+class Origin:
+    """What an agent's files said that the Agent does not show. It travels among the agent's `resources`."""
+
+    def __init__(self, prompt: str | None, workspace: dict[str, Any], servers: Servers) -> None:
+        self.prompt = prompt
+        self.workspace = workspace
+        self.servers = servers
+
+    def close(self) -> None:
+        pass
+
+
+def origin_of(agent: Agent) -> Origin | None:
+    """None for an agent that was made in code."""
+    return next((each for each in agent.resources if isinstance(each, Origin)), None)
+
+
 class Planner:
     """`overrides` are the caller's `model`, `provider` and `store`. `opened` is closed if the load fails."""
 
@@ -117,10 +134,12 @@ class Planner:
         keywords["skills"] = self._skills(folder, config)
         if workspace:
             self.workspaces.append(workspace)
+            workspaces.check_allowed(config, [skill.name for skill in keywords["skills"]], self.faults)
             if workspaces.options_of(config).get("scripts"):
                 keywords["skills"] = load_skills(keywords["skills"], scripts=workspace)
         self._choose_model(config, toolbox, keywords, top=parent is None)
         servers = Servers(config, folder.path, self.faults, toolbox)
+        keywords["resources"].append(Origin(prompt, workspaces.options_of(config), servers))
         subagents = self._subagents(folder, config, line, toolbox)
         return Plan(folder, config, prompt, code, toolbox, keywords, servers, subagents)
 
@@ -245,7 +264,7 @@ class Planner:
         if not self.workspaces:
             return
         skills = [entry.value for entry in plan.config.items("skills") if isinstance(entry.value, str)]
-        named = filter(None, [plan.prompt, *plan.servers.files, *plan.servers.env_files, *skills])
+        named = filter(None, [plan.prompt, *plan.servers.files, *plan.servers.variable_files, *skills])
         found = workspaces.sources(plan.folder.path, plan.config, plan.code, named, plan.servers.programs)
         paths = sorted(set(found))
         for workspace in self.workspaces:

@@ -26,7 +26,7 @@ class Servers:
     """One agent's servers. Without a `toolbox`, a `token` function is not looked up.
 
     `usable` lacks those that are switched off or want a variable. `files` are the lists that were read.
-    `searched` names those whose tools the model is to find with `find_tools`. `programs` and `env_files`
+    `searched` names those whose tools the model is to find with `find_tools`. `programs` and `variable_files`
     are also those of servers that are not usable now, since a later load may start them.
     """
 
@@ -39,7 +39,7 @@ class Servers:
         self.files: list[str] = []
         self.searched: set[str] = set()
         self.programs: list[Program] = []
-        self.env_files: list[str] = []
+        self.variable_files: list[str] = []
         for entry in config.items("mcp"):
             if not isinstance(entry.value, dict):
                 self._read_list(entry, {})
@@ -136,7 +136,7 @@ class Servers:
 
     def _add_listed(self, listed: ListedServer, where: str, options: dict[str, Any]) -> None:
         self.programs.append(Program(listed.command, listed.cwd or self.folder, listed.env))
-        self.env_files += filter(None, [listed.env_file])
+        self.variable_files += filter(None, [listed.env_file])
         if listed.disabled:
             if self.faults.offline:
                 self.faults.postpone(where, f"MCP server {listed.name!r} is off, and will not be started")

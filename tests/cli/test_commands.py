@@ -125,6 +125,7 @@ def test_the_example_uses_every_folder_and_pauses_for_a_large_refund(ezai, model
 
 
 def test_validate_names_the_tools_that_no_agent_has(ezai, shop):
+    (shop / "evals/order-status.yaml").unlink()
     write(shop, {"agent.yaml": "tools: [refund]"})
     checked = ezai("validate", "shop")
     assert (checked.code, checked.err) == (0, "in tools/, but not listed under 'tools': order_status\n")
@@ -132,3 +133,38 @@ def test_validate_names_the_tools_that_no_agent_has(ezai, shop):
 
 def test_a_prompt_given_in_place_of_the_directory_is_named(ezai):
     assert "'what is up': no such directory" in ezai("run", "what is up").err
+
+
+def test_validate_shows_the_instructions_the_workspace_and_where_schedules_deliver(ezai, shop):
+    files = {
+        "agent.yaml": "instructions: AGENTS.md\nworkspace: {path: ., shell: true}",
+        "AGENTS.md": "Help.",
+        "schedules/a.yaml": "{cron: '@daily', input: Go, deliver: 'http://127.0.0.1:1/hunter2'}",
+    }
+    write(shop, files)
+    out = ezai("validate", "shop").out
+    assert "prompt:     AGENTS.md\n" in out and "workspace:  . (writable; shell under no sandbox)" in out
+    assert "a (@daily; delivers to 127.0.0.1)" in out and "hunter2" not in out
+
+
+@pytest.mark.parametrize(
+    ("config", "calls", "code", "words"),
+    [
+        ("", "refnd", 1, "calls: the agent has no tool 'refnd'; did you mean 'refund'?"),
+        ("", "{refund: {order: A1}}", 1, "refund has no argument 'order'"),
+        ("mcp: [{name: crm, command: absent}]", "crm_find", 0, "unless it comes with what was not checked"),
+        ("workspace: {path: ., allow_commands: [ls]}", "refund", 1, "'ls', which needs 'shell: true'"),
+        ("workspace: {path: ., allow_commands: [run_skill_script *]}", "refund", 1, "needs 'scripts: true'"),
+        (
+            "workspace: {path: ., scripts: true, allow_commands: [run_skill_script a *]}",
+            "refund",
+            1,
+            "no skill",
+        ),
+        ("workspace: {path: ., scripts: true, allow_commands: ['*']}", "refund", 0, ""),
+    ],
+)
+def test_validate_finds_names_that_lead_nowhere(ezai, shop, config, calls, code, words):
+    write(shop, {"agent.yaml": config, "evals/a.yaml": f"input: Hi\ncalls: {calls}"})
+    checked = ezai("validate", "shop", "--offline")
+    assert (checked.code, words in checked.err) == (code, True), checked.err
