@@ -243,6 +243,34 @@ except lite.ConfigError as error:
     assert refused.endswith("`--with openai,load,sqlite`")
 
 
+@pytest.mark.slow
+def test_the_parts_of_a_directory_are_found_at_once(tmp_path, capsys):
+    config = """
+        model: openai:gpt-4o
+        store: runs.db
+        tools: [add]
+        compaction: true
+        workspace: .
+        guardrails: [{max_chars: 100}]
+        mcp: [{name: a, command: not-a-program, optional: true, search: true}]
+    """
+    files = {
+        "agent.yaml": config,
+        "schedules/a.yaml": "{cron: '@daily', input: Go}",
+        "subagents/writer/agent.yaml": "description: Writes.\nmodel: anthropic:claude-sonnet-4-6",
+    }
+    vendor(tmp_path, "--name", "lite", "--for", write(tmp_path / "bot", files), "--with", "batch")
+    used = set(re.search(r" uses (\S+)", capsys.readouterr().out)[1].split(","))
+    assert {"anthropic", "tool-search"} <= used and not used & {"cli", "gemini", "postgres", "http", "evals"}
+    code = "import lite\nprint(lite.load('bot').run('Hi').text, lite.providers.Anthropic.__name__)"
+    assert python(tmp_path, code, ADD, chat("Hello.")) == "Hello. Anthropic\n"
+    assert (
+        main(["vendor", str(tmp_path), "--for", str(write(tmp_path / "bad", {"agent.yaml": "modle: x"}))])
+        == 1
+    )
+    assert "did you mean 'model'" in capsys.readouterr().err and not (tmp_path / "ezai_lite").exists()
+
+
 ASKING = {
     "import lite.mcp": "mcp",
     "from lite.mcp.oauth import login": "mcp",

@@ -298,6 +298,13 @@ _COMMANDS = {
                 dest="parts",
                 action="append",
             ),
+            _flag(
+                "--for",
+                "copy only the parts that this agent's directory uses",
+                "AGENT",
+                dest="agents",
+                action="append",
+            ),
         ],
     ),
 }

@@ -65,12 +65,22 @@ def vendor(args: Namespace, terminal: Terminal) -> None:
 def _chosen_files(args: Namespace, terminal: Terminal) -> tuple[dict[str, bytes], bool]:
     """The files to copy, and whether the command line is among them."""
     own = library_files()
-    if args.parts is None:
+    if args.parts is None and not args.agents:
         left_out = _BEYOND_CORE if args.core else ()
         return {path: own[path] for path in own if not path.startswith(left_out)}, not args.core
     if args.core:
-        raise UsageError("--core and --with each choose what to copy; give one of them")
-    named = named_parts(args.parts)
+        raise UsageError(
+            f"--core and {'--for' if args.agents else '--with'} each choose what to copy; give one of them"
+        )
+    named = [] if args.parts is None else named_parts(args.parts)
+    for directory in args.agents or ():
+        from .vendor_needs import parts_for
+
+        used = parts_for(directory, terminal)
+        terminal.show(f"{directory} uses {','.join(used)}")
+        named = list(dict.fromkeys([*named, *used]))
+    if "load" in named and not (args.agents or "cli" in named):
+        terminal.note("A directory may use more parts; --for AGENT finds them all.", "dim")
     own, needed = Library(own).copy(named)
     if needed:
         terminal.show(f"also copying what those parts need: {', '.join(needed)}")
