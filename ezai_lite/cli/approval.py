@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from .arguments import UsageError, command
 from .calls import show_call
+from .directory import team_of
 from .keyboard import ask, open_keyboard
 from .stored import GET_A_STORE, is_durable
 from .terminal import Terminal, brief
 
 if TYPE_CHECKING:
+    from ..agent import Agent
     from ..journal.calls import Pending
     from ..journal.result import Result
     from ..store.store import Store
@@ -35,7 +37,8 @@ _DID_RUN = "A person confirmed that this call took effect. What it returned was 
 class Approver:
     """In a chat, it also offers to approve a tool for the rest of that chat."""
 
-    def __init__(self, terminal: Terminal, *, in_chat: bool = False) -> None:
+    def __init__(self, agent: Agent, terminal: Terminal, *, in_chat: bool = False) -> None:
+        self._agent = agent
         self._terminal = terminal
         self._in_chat = in_chat
         self._always: set[tuple[str, str]] = set()  # an agent and its tool; another's namesake is not covered
@@ -76,7 +79,7 @@ class Approver:
             word, rest = self._choose("Approve?", words, keyboard)
             if word != "edit":
                 break
-            args = self._edit(args, rest, keyboard)
+            args = self._edit(item, args, rest, keyboard)
         if word == "later":
             return "later", None
         if word == "no":
@@ -85,13 +88,23 @@ class Approver:
             self._always.add((item.agent, item.name))
         return "approve", args
 
-    def _edit(self, args: dict[str, Any], typed: str, keyboard: TextIO) -> dict[str, Any]:
+    def _edit(self, item: Pending, args: dict[str, Any], typed: str, keyboard: TextIO) -> dict[str, Any]:
         change = typed or ask("Change which argument? NAME=VALUE: ", keyboard, self._terminal)
         if change:
             try:
-                return with_changes(args, [change])
+                return self._fitting(item, with_changes(args, [change]))
             except UsageError as error:
                 self._terminal.error(error)
+        return args
+
+    def _fitting(self, item: Pending, args: dict[str, Any]) -> dict[str, Any]:
+        """`resume` has the last word, but it would speak only after a yes, and drop the other changes too."""
+        owners = [each for each in team_of(self._agent) if each.name == item.agent]
+        if len(owners) == 1 and (tool := owners[0].toolbox.get(item.name)):
+            try:
+                tool.bind(args)
+            except Exception as error:  # a dataclass's own checks may raise anything
+                raise UsageError(f"that change does not fit {item.name}, and is not made: {error}") from None
         return args
 
     def _settle(self, item: Pending, keyboard: TextIO) -> tuple[str, Any]:
@@ -118,6 +131,10 @@ class Approver:
             for word in words:
                 if typed.lower() in (word, word[0]) and (word in _TAKE_MORE or not rest):
                     return word, rest
+            letters = ", ".join(word[0] for word in words)
+            self._terminal.note(
+                f"That is none of the choices. Type one of {letters}; a yes takes no more words."
+            )
         return "later", ""
 
 
@@ -149,24 +166,17 @@ def decider(args: Namespace) -> str | None:
 
 def explain_pause(result: Result, store: Store | None, args: Namespace, terminal: Terminal) -> None:
     """Give the command that goes on with the run later."""
+    from ..schedules.delivery import resume_flags
+
     if not is_durable(store):
         terminal.note(f"The run is paused, and without a store it cannot be resumed; {GET_A_STORE}.", "red")
         return
-    flags = [word for item in result.pending if item.reason != "waiting" for word in _flags(item)]
+    flags = [word for item in result.pending if item.reason != "waiting" for word in resume_flags(item)]
     if flags:
         terminal.note("The run is paused. To go on (or with --deny ID to refuse a call):")
     else:
         terminal.note("The run goes on when its result is delivered. To give that yourself:")
-        flags = [word for item in result.pending for word in _flags(item)]
+        flags = [word for item in result.pending for word in resume_flags(item)]
     terminal.note(f"  {command(args, 'resume', result.run_id, *flags)}")
     if any(item.reason == "in_doubt" for item in result.pending):
         terminal.note("If a call did run, write --result ID TEXT in place of --retry ID.")
-
-
-def _flags(item: Pending) -> list[str]:
-    return {
-        "approval": ["--approve", item.id],
-        "in_doubt": ["--retry", item.id],
-        "question": ["--answer", item.id, "TEXT"],
-        "waiting": ["--result", item.id, "TEXT"],
-    }[item.reason]

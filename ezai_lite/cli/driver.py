@@ -30,7 +30,7 @@ class Driver:
     ) -> None:
         self.latest: Result | None = None
         self._agent, self._args, self._terminal = agent, args, terminal
-        self._approver = Approver(terminal, in_chat=in_chat)
+        self._approver = Approver(agent, terminal, in_chat=in_chat)
         self._user_id = user_id
         self._options: dict[str, Any] = {"user_id": user_id, "limits": flagged_limits(args), "nested": True}
 

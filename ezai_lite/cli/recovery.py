@@ -19,7 +19,7 @@ from ..core.stop import Stop
 from .approval import explain_pause
 from .arguments import FAILED, INTERRUPTED
 from .directory import opened
-from .stored import GET_A_STORE, is_durable
+from .stored import GET_A_STORE, exists, is_durable
 from .terminal import Terminal, brief
 from .watching import as_json, spend
 
@@ -43,6 +43,12 @@ def recover(args: Namespace, terminal: Terminal) -> int:
     with opened(args, terminal, deliveries=True) as loaded:
         if not is_durable(loaded.agent.store):
             raise ConfigError(f"this agent has no store, so it keeps no runs; {GET_A_STORE}")
+        if not exists(loaded.agent.store):
+            if args.store is not None:
+                raise ConfigError(f"there is no store {args.store!r:.200}, and so no run to recover")
+            if args.json:  # agent.yaml's own is made by its first run
+                terminal.show_json([])
+            return 0
         scheduler = Scheduler(loaded.agent, [each for each in loaded.schedules if each.deliver])
         with _expiring_on_sigterm() as stop:
             results = delivering(loaded.agent, scheduler).recover(max_age=args.max_age, cancel=stop)
@@ -81,7 +87,8 @@ def _outcome(result: Result) -> str:
 
 def has_news(before: Result, after: Result) -> bool:
     """Whether a run now stands elsewhere, so that its schedule should hear of it."""
-    return (after.status, after.pending) != (before.status, before.pending)
+    newly_cancelled = after.stop_reason == "cancelled" != before.stop_reason
+    return newly_cancelled or (after.status, after.pending) != (before.status, before.pending)
 
 
 def delivering(agent: Agent, scheduler: Scheduler) -> Agent:

@@ -85,6 +85,10 @@ def resume(args: Namespace, terminal: Terminal) -> int:
             code = driver.resume(found, verdicts)
         finally:
             undelivered = is_unfinished_tick and _deliver(loaded, found, driver.latest)
+    if found.status == "done":
+        terminal.note(
+            f"Run {brief(found.run_id, 256)} was done already, so nothing ran; that is its stored answer."
+        )
     return FAILED if undelivered else code
 
 
@@ -109,10 +113,11 @@ def _deliver(loaded: Directory, before: Result, after: Result | None) -> int:
     return scheduler.undelivered
 
 
-def cancel(args: Namespace, terminal: Terminal) -> None:
+def cancel(args: Namespace, terminal: Terminal) -> int:
     with stored(args) as runs:
+        found = runs.find(args.run_id)
         # Cancelling only writes to the store, so an agent of the right name will do.
-        result = Agent(name=runs.agent, store=runs.store).cancel(runs.find(args.run_id))
+        result = Agent(name=runs.agent, store=runs.store).cancel(found)
     if args.json:
         terminal.show_json(as_json(result))
     elif result.stop_reason == "cancelled":
@@ -121,3 +126,15 @@ def cancel(args: Namespace, terminal: Terminal) -> None:
         terminal.show(f"Run {brief(result.run_id, 256)} is told to stop, and will in a moment.")
     else:
         terminal.show(f"Run {brief(result.run_id, 256)} had ended already: it is {result.status}.")
+    # A run that is under way is reported by the process that runs it.
+    if result.trigger != "schedule" or result.stop_reason != "cancelled" or not has_news(found, result):
+        return 0
+    try:
+        with opened(args, terminal, deliveries=True, offline=True) as loaded:
+            for line in loaded.unchecked:
+                if line.lower().startswith("schedules"):
+                    terminal.warn(f"{line}, so that schedule is told nothing")
+            return FAILED if _deliver(loaded, found, result) else 0
+    except ConfigError as error:
+        terminal.error(f"the run is cancelled, but its schedule could not be told:\n{error}")
+        return FAILED

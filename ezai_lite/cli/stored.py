@@ -34,8 +34,7 @@ class Stored:
 
     @property
     def exists(self) -> bool:
-        """Looking must not create a SQLite file, least of all one whose name was mistyped."""
-        return os.path.exists(getattr(self.store, "path", "."))
+        return exists(self.store)
 
     def runs(self, limit: int, *, everyone: bool = False, **only: Any) -> list[Result]:
         """The agent's latest runs; with `everyone`, those of all the agents that share the store.
@@ -81,6 +80,11 @@ def flagged_store(args: Namespace) -> Opened | None:
     if args.store is None:
         return None
     return open_store(args.store) or open_store(IN_MEMORY)
+
+
+def exists(store: Store | None) -> bool:
+    """Looking must not create a SQLite file, least of all one whose name was mistyped."""
+    return os.path.exists(getattr(store, "path", "."))
 
 
 def is_durable(store: Store | None) -> bool:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Union
@@ -16,6 +17,7 @@ from ..core.errors import Cancelled, ConfigError, EzaiError, LimitExceeded, Prov
 from ..core.stop import Flag, Stop
 
 if TYPE_CHECKING:
+    from ..journal.calls import Pending
     from ..journal.result import Result
 
 Report = dict[str, Any]
@@ -50,7 +52,9 @@ def report_of(schedule: str, agent: str, result: Result | None, error: Exception
         report.update(
             run_id=result.run_id, output=to_json(result.output), cost=result.cost, error=result.error
         )
-        report["pending"] = [{"name": p.name, "args": p.args, "reason": p.reason} for p in result.pending]
+        report["pending"] = [
+            {"id": p.id, "name": p.name, "args": p.args, "reason": p.reason} for p in result.pending
+        ]
         if result.status != "running":
             report["status"] = result.status
     if error is not None and not report["error"]:
@@ -58,14 +62,29 @@ def report_of(schedule: str, agent: str, result: Result | None, error: Exception
     if result is not None and result.status == "done":
         # Slack refuses a message with no text.
         report["text"] = result.text or f"Schedule {schedule} is done, and its answer is empty."
-    elif report["status"] == "paused":
+    elif result is not None and result.status == "paused":
         calls = ", ".join(
             f"{each['name']} ({each['reason'].replace('_', ' ')})" for each in report["pending"]
         )
         report["text"] = f"Schedule {schedule} is paused for {calls}. Its run is {report['run_id']}."
+        if flags := [
+            word for item in result.pending if item.reason != "waiting" for word in resume_flags(item)
+        ]:
+            command = shlex.join(["ezai", "resume", result.run_id, *flags])
+            report["text"] += f" If the agent has a directory and a store, go on there with: {command}"
     else:
         report["text"] = f"Schedule {schedule} {report['status']}: {report['error']}"
     return report
+
+
+def resume_flags(item: Pending) -> list[str]:
+    """The words of `ezai resume` that let this call go on."""
+    return {
+        "approval": ["--approve", item.id],
+        "in_doubt": ["--retry", item.id],
+        "question": ["--answer", item.id, "TEXT"],
+        "waiting": ["--result", item.id, "TEXT"],
+    }[item.reason]
 
 
 def send(destination: Destination, report: Report, cancel: Flag | None) -> str | None:

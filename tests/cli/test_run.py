@@ -91,6 +91,7 @@ def test_a_pause_gives_the_command_that_resumes_it_once(ezai, shop, model):
     done, again = ezai(*suggested(paused.err)), ezai(*suggested(paused.err))
     assert (done.code, done.out, again.code, again.out) == (0, "Refunded.\n", 0, "Refunded.\n")
     assert ["is refunded" in each.err for each in (done, again)] == [True, False]
+    assert ["was done already, so nothing ran" in each.err for each in (done, again)] == [False, True]
     assert [request.json["model"] for request in model.requests] == ["gpt-4.1"] * 2
 
 
@@ -102,7 +103,9 @@ def test_the_operator_sees_and_resumes_any_users_run(ezai, shop, model):
     assert (ezai(*resume, "--user", "bob").code, ezai(*resume).out) == (1, "Refunded.\n")
 
 
-@pytest.mark.parametrize("words", [["runs", "shop"], ["runs", "shop", "abc"], ["resume", "shop", "abc"]])
+@pytest.mark.parametrize(
+    "words", [["runs", "shop"], ["runs", "shop", "abc"], ["resume", "shop", "abc"], ["recover", "shop"]]
+)
 def test_looking_in_a_mistyped_store_creates_nothing(ezai, shop, tmp_path, words):
     assert "no run" in ezai(*words, "--store", "typo/agent.db").err.lower()
     assert not (tmp_path / "typo").exists()

@@ -2,6 +2,7 @@
 
 import getpass
 import json
+import shlex
 
 import pytest
 
@@ -124,6 +125,31 @@ def test_recover_delivers_a_scheduled_runs_outcome_once(ezai, desk, model):
         assert ezai("schedules", "shop", "--run", "morning").code == 3
         assert ["is done" in ezai("recover", "shop").out for _ in range(2)] == [True, False]
     assert [each.json["status"] for each in hook.requests] == ["paused", "done"]
+
+
+def test_recover_makes_no_store_and_fails_only_for_one_that_was_named(ezai, desk):
+    assert ezai("recover", "shop", "--store", "typo.db").code == 1
+    assert vars(ezai("recover", "shop", "--json")) == {"code": 0, "out": "[]\n", "err": ""}
+    assert not list(desk.parent.rglob("*.db"))
+
+
+def test_a_schedule_hears_how_to_resume_its_run_and_once_that_it_was_cancelled(
+    ezai, desk, model, monkeypatch
+):
+    model.steps += [PAY, chat("Paid."), PAY, PAY]
+    monkeypatch.chdir(desk)
+    with Server(then=Reply("ok")) as hook:
+        write(desk, {"schedules/morning.yaml": f"cron: '@daily'\ninput: Go\ndeliver: {hook.url}"})
+        ezai("schedules", "--run", "morning")
+        assert ezai(*shlex.split(hook.requests[0].json["text"].partition("with: ezai ")[2])).out == "Paid.\n"
+        ezai("schedules", "--run", "morning")
+        assert [ezai("cancel", "last").code for _ in range(2)] == [0, 0]
+        assert [each.json["status"] for each in hook.requests] == ["paused", "done", "paused", "stopped"]
+        assert "cancelled" in hook.requests[-1].json["text"]
+        ezai("schedules", "--run", "morning")
+    write(desk, {"tools/broken.py": "raise SystemExit"})
+    untold = ezai("cancel", "last")
+    assert (untold.code, "is cancelled" in untold.out, "could not be told" in untold.err) == (1, True, True)
 
 
 def test_cancel_is_final_and_runs_none_of_the_directorys_code(ezai, desk, model):

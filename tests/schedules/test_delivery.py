@@ -64,7 +64,9 @@ def test_a_pause_is_delivered_and_so_is_the_run_once_it_is_finished_elsewhere():
         assert not scheduler.deliver(agent.run("Hi", run_id="schedule:bot:digest:20260105T0800Z"))
         assert not scheduler.deliver(agent.run("Hi", run_id="schedule:bot:digest:2:x", trigger="schedule"))
     first, second = reports
-    assert first["pending"] == [{"name": "refund", "args": {"order": "A1"}, "reason": "approval"}]
+    assert first["pending"] == [
+        {"id": paused.pending[0].id, "name": "refund", "args": {"order": "A1"}, "reason": "approval"}
+    ]
     assert "paused for refund" in first["text"] and paused.run_id in first["text"]
     assert (second["status"], second["text"]) == ("done", "Paid.")
 
