@@ -105,7 +105,8 @@ def test_the_check_finds_a_leak(kind, monkeypatch):
             "thread": lambda: threading.Thread(target=over.wait).start(),
             "handle": lambda: stack.callback(os.close, os.open(os.devnull, os.O_RDONLY)),
             "object": lambda: kept.append([]),
-            "text": lambda: kept.append(os.urandom(8).hex()),
+            # Several, since what earlier tests left behind may be freed meanwhile.
+            "text": lambda: kept.extend(os.urandom(8).hex() for _ in range(5)),
         }
         with pytest.raises((AssertionError, pytest.fail.Exception)):
             assert_nothing_leaks(leaks[kind])

@@ -6,6 +6,8 @@ tool results and sampling settings are not used. The agent's own tool calls stay
 
 from __future__ import annotations
 
+import hashlib
+import json
 import os
 import time
 from collections.abc import Iterator
@@ -18,7 +20,7 @@ from ..core.messages import Message
 from ..core.run_context import RunContext
 from ..journal.result import Result
 from ..runtime.guard import Checks
-from .exchange import Json, Rejected, field, frame
+from .exchange import Json, Rejected, Request, field, frame
 from .jobs import Job, read_parts
 from .replies import Failure, Replies, summary
 
@@ -26,6 +28,9 @@ if TYPE_CHECKING:
     from ..agent import Agent
 
 MAX_MESSAGES = 10_000
+# Where a retry's first attempt is looked for. The official client waits ten minutes for each attempt.
+_RETRY_WITHIN_S = 1_800
+_RETRY_WITHIN_RUNS = 500
 
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function")
 
@@ -34,7 +39,7 @@ def model_card(agent: Agent) -> Json:
     return {"id": agent.name, "object": "model", "created": 0, "owned_by": "ezai"}
 
 
-def read_completion(agent: Agent, body: Json, user_id: str | None) -> Job:
+def read_completion(agent: Agent, request: Request, body: Json, user_id: str | None) -> Job:
     if body.get("n") not in (None, 1):
         raise Rejected(400, "'n' must be 1: an agent gives one answer")
     given = field(body, "messages", list, required=True)
@@ -55,7 +60,28 @@ def read_completion(agent: Agent, body: Json, user_id: str | None) -> Job:
         else Message.user([_screened(agent, part, user_id) for part in parts])
         for is_answer, parts in turns[:-1]
     ]
-    return Job(turns[-1][1], {"user_id": user_id, "history": history})
+    run_id = _run_id(agent, request, given)
+    return Job(turns[-1][1], {"user_id": user_id, "history": history, "run_id": run_id})
+
+
+def _run_id(agent: Agent, request: Request, messages: list[Json]) -> str | None:
+    """A client's retry gets the id of its first attempt, so that the run's tools do not run again.
+
+    OpenAI's clients send no key unless they are told to, but they do say that a request is a retry.
+    """
+    if agent.store is None:
+        return None
+    key = request.header("Idempotency-Key")
+    digest = hashlib.sha256(json.dumps([agent.name, request.user_id, key or messages]).encode()).hexdigest()
+    if key:
+        return f"key:{digest[:32]}"  # with a colon, which an id that a client chooses may not have
+    prefix = f"chat:{digest[:12]}"
+    if request.header("X-Stainless-Retry-Count") not in ("", "0"):
+        since = time.time() - _RETRY_WITHIN_S
+        for run in agent.store.runs(user_id=request.user_id, since=since, limit=_RETRY_WITHIN_RUNS):
+            if run.run_id.startswith(prefix):
+                return run.run_id
+    return prefix + os.urandom(10).hex()
 
 
 def _screened(agent: Agent, part: str | File, user_id: str | None) -> str | File:
@@ -121,7 +147,7 @@ class Completions(Replies):
         if failure:
             yield frame(self.failed(failure, result))
             return
-        if result.status != "done" or not self._live:
+        if result.status != "done" or not self._sent:  # nothing was streamed, as for a retry of a done run
             yield self._say(self._text(result))
         if annotations := _annotations(result, "".join(self._sent)):
             yield self._chunk(annotations)

@@ -185,7 +185,7 @@ class Api:
     def _complete(self, request: Request, _: Replies) -> Response:
         body = request.json()
         replies = Completions(self.agent, field(body, "stream_options", dict))
-        return self._perform(partial(read_completion, self.agent), body, request, replies)
+        return self._perform(partial(read_completion, self.agent, request), body, request, replies)
 
     def _perform(
         self, read: Callable[[Json, str | None], Job], body: Json, request: Request, replies: Replies

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 from ..journal.result import Result
@@ -30,7 +31,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="one input on each line, as text or as JSON; - reads stdin")
     add("--concurrency", metavar="N", type=whole_number, default=8, help="runs at a time (default: 8)")
-    add("--batch-id", metavar="ID", help="the name that its runs are kept under (default: the file's name)")
+    add(
+        "--batch-id", metavar="ID", help="the name that its runs are kept under (default: by the file's path)"
+    )
     add("--user", metavar="ID", help="the user that the runs are for")
     add("--max-usd", metavar="USD", type=float, help="stop before the whole batch spends more")
     add("--max-total-tokens", metavar="N", type=whole_number, help="the same, in tokens")
@@ -42,11 +45,11 @@ def batch(args: Namespace, terminal: Terminal) -> int:
     if not args.concurrency:
         raise UsageError("--concurrency must be 1 or more")
     flagged = flagged_limits(args)
-    batch_id = args.batch_id or ("stdin" if args.file == "-" else os.path.basename(args.file))
     endings: Counter[str] = Counter()
     began, earlier = time.time(), 0
     with read_inputs(args.file) as inputs, opened(args, terminal) as loaded:
         agent = loaded.agent
+        batch_id = args.batch_id or _batch_id(args.file, loaded.path)
         is_kept = is_durable(agent.store)
         if args.batch_id and not is_kept:
             raise UsageError(f"--batch-id needs a store to keep the runs in; {GET_A_STORE}")
@@ -71,9 +74,11 @@ def batch(args: Namespace, terminal: Terminal) -> int:
         try:
             with closing(results):
                 for result in results:
-                    terminal.show(json.dumps({**inputs.labels.popleft(), **_fields(result)}))
+                    is_earlier = result.status == "done" and (result.started_at or began) < began
+                    row = {**inputs.labels.popleft(), **_fields(result), "earlier": is_earlier}
+                    terminal.show(json.dumps(row))
                     endings[ending_of(result)] += 1
-                    earlier += result.status == "done" and (result.started_at or began) < began
+                    earlier += is_earlier
         finally:
             if earlier:
                 advice = "to ask them afresh, give a new --batch-id"
@@ -85,6 +90,17 @@ def batch(args: Namespace, terminal: Terminal) -> int:
     if endings["failed"]:
         return FAILED
     return PAUSED if endings["paused"] else 0
+
+
+def _batch_id(file: str, directory: str) -> str:
+    """Files of one name in two folders are two batches. Moving the agent with its files makes no new one."""
+    if file == "-":
+        return "stdin"
+    path = os.path.realpath(os.path.expanduser(file))
+    with suppress(ValueError):  # on Windows, it may be on another drive
+        path = os.path.relpath(path, os.path.realpath(directory))
+    digest = hashlib.sha256(os.fsencode(path.replace(os.sep, "/"))).hexdigest()
+    return f"{os.path.basename(path)}-{digest[:8]}"
 
 
 def _budgets(name: str, flagged: Limits) -> list[Budget]:

@@ -156,9 +156,20 @@ class RunState:
 
     def _take_limits(self, record: r.StartRecord | r.ResumeRecord) -> None:
         self.limits.update(record["limits"])
-        if given := record.get("budgets"):  # one name may stand for several, such as a day's and a month's
-            names = [terms["name"] for terms in given]
-            self.budgets = [*(terms for terms in self.budgets if terms["name"] not in names), *given]
+        if given := record.get("budgets"):
+            self.budgets = [*self.budgets_beside(given), *given]
+
+    def budgets_beside(self, given: Sequence[r.BudgetTerms]) -> Iterator[r.BudgetTerms]:
+        """What still holds of the run's own budgets. A name given again replaces only the amounts given."""
+        for terms in self.budgets:
+            kept = terms.copy()
+            for new in given:  # one name may stand for several, such as a day's and a month's
+                if new["name"] == terms["name"] and new["max_usd"] is not None:
+                    kept["max_usd"] = None
+                if new["name"] == terms["name"] and new["max_total_tokens"] is not None:
+                    kept["max_total_tokens"] = None
+            if kept["max_usd"] is not None or kept["max_total_tokens"] is not None:
+                yield kept
 
     def _on_spend(self, record: r.SpendRecord) -> None:
         self.unseen_requests = 0

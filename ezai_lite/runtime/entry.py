@@ -97,10 +97,10 @@ class NewInput(Entry):
     def is_work(self, state: RunState) -> bool:
         if not state.has_started:
             return True
-        from .going_on import check_redelivery
+        from .going_on import changes_caps, check_redelivery
 
         check_redelivery(self.agent, state, self.caller, self.parts, self.options.deps)
-        return state.can_go_on(time.time())
+        return state.can_go_on(time.time()) or changes_caps(state, self.options)
 
     def find_caller(self) -> Caller:
         return super().find_caller() if self.state.has_started else self.caller

@@ -11,7 +11,7 @@ from ..core.run_context import RunContext
 from ..journal.state import RunState
 from .definition import AgentDefinition
 from .invocation import Invocation
-from .options import Caller
+from .options import Caller, Options
 
 if TYPE_CHECKING:
     from ..core.content import Part
@@ -39,6 +39,14 @@ def _is_same_input(agent: AgentDefinition, state: RunState, parts: Sequence[Part
         return True
     checks = Checks(agent.guardrails, "input", context_outside(agent, state, deps))
     return digest_of(checks.of_typed(parts)) == state.start["digest"]
+
+
+def changes_caps(state: RunState, options: Options) -> bool:
+    """Whether a run that stays paused has new limits or budgets to store, for whoever goes on with it."""
+    if state.status != "paused" or state.is_over:
+        return False
+    has_new_limit = any(state.limits.get(name) != value for name, value in options.lasting_limits.items())
+    return has_new_limit or any(budget.terms not in state.budgets for budget in options.budgets)
 
 
 def resume_record(invocation: Invocation, decisions: dict[str, StoredDecision]) -> ResumeRecord:

@@ -94,14 +94,11 @@ class Invocation:
     def own_budgets(self) -> Sequence[Budget]:
         """Those that were given to this run, now or earlier. Giving a name again changes its amount."""
         budgets = list(self.options.budgets)
-        for terms in self.state.budgets:
-            name = terms["name"]
-            if any(budget.name == name for budget in self.options.budgets):
-                continue
+        for terms in self.state.budgets_beside([budget.terms for budget in budgets]):
             if self.writer.store is None:
                 raise ConfigError(
-                    f"run {self.id!r} has the budget {name!r}, whose account is in the Budget object "
-                    "since there is no store; pass it again in budgets="
+                    f"run {self.id!r} has the budget {terms['name']!r}, whose account is in the Budget "
+                    "object since there is no store; pass it again in budgets="
                 )
             from ..store.budgets import Budget
 

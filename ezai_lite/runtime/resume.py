@@ -18,9 +18,9 @@ from ..journal.calls import CallState, Pending, runs_the_call
 from ..journal.result import Result, budgets_of, state_of
 from ..journal.state import RunState
 from ..tools import Tool, render
-from .definition import AgentDefinition, many
+from .definition import AgentDefinition, checked_budgets
 from .entry import Entry
-from .going_on import go_on, resume_record
+from .going_on import changes_caps, go_on, resume_record
 from .invocation import Invocation
 from .options import Options
 
@@ -33,9 +33,9 @@ def with_kept_budgets(agent: AgentDefinition, run: str | Result, given: Iterable
     """Without a store, the accounts of a run's own budgets are in the objects that its Result keeps."""
     if agent.store is not None or not isinstance(run, Result):
         return given
-    given = many("budgets", given)
-    names = [getattr(budget, "name", None) for budget in given]
-    return [*given, *(budget for budget in budgets_of(run) if budget.name not in names)]
+    given = checked_budgets(given)
+    names = [terms["name"] for terms in state_of(run).budgets_beside([budget.terms for budget in given])]
+    return [*given, *(budget for budget in budgets_of(run) if budget.name in names)]
 
 
 class Resume(Entry):
@@ -113,7 +113,7 @@ class Resume(Entry):
                 first, second = earlier["verdict"], decision["verdict"]
                 raise RunConflict(f"{id!r} was already settled by {first}, so {second} comes too late")
             self._new[id] = decision
-        return bool(self._new) or state.can_go_on(time.time())
+        return bool(self._new) or state.can_go_on(time.time()) or changes_caps(state, self.options)
 
     def _check(self, top: RunState, run: RunState, item: CallState, decision: StoredDecision) -> None:
         id, verdict, name = item.pending_id, decision["verdict"], item.call.name

@@ -126,3 +126,43 @@ def test_a_request_that_an_agent_cannot_answer_is_refused_in_openais_shape(field
         response = client.post("/v1/chat/completions", json={"messages": HI, **fields})
     assert response.status_code == 400
     assert f"'{next(iter(fields))}'" in response.json()["error"]["message"]
+
+
+def payer(store, paid):
+    def pay() -> str:
+        """Pay."""
+        paid.append(1)
+        return "paid"
+
+    return scripted(after_tool(call("pay"), "Paid."), tools=[pay], store=store)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_official_clients_retry_after_a_lost_reply_pays_once(stream):
+    class LosesEveryFirstReply(openai.DefaultHttpxClient):
+        def send(self, request, **keywords):
+            response = super().send(request, **keywords)
+            if request.headers["x-stainless-retry-count"] == "0":
+                response.read()
+                raise httpx.ReadError("the connection broke")
+            return response
+
+    httpx, paid = pytest.importorskip("httpx2"), []
+    with SQLiteStore(":memory:") as store, served(payer(store, paid)) as client:
+        api = official(client).with_options(http_client=LosesEveryFirstReply())
+        with api:
+            for times in 1, 2:  # asking again on purpose is a new run
+                reply = api.chat.completions.create(model="m", messages=HI, stream=stream)
+                parts = [each.choices[0].delta for each in reply] if stream else [reply.choices[0].message]
+                assert "".join(part.content or "" for part in parts) == "Paid." and len(paid) == times
+
+
+def test_requests_with_one_idempotency_key_are_one_run():
+    paid = []
+    with SQLiteStore(":memory:") as store, served(payer(store, paid)) as client, official(client) as api:
+        replies = [
+            api.chat.completions.create(model="m", messages=HI, extra_headers={"Idempotency-Key": key})
+            for key in "aab"
+        ]
+        assert client.get(f"/runs/{replies[0].run_id}").json()["output"] == "Paid."
+    assert len(paid) == len({reply.run_id for reply in replies}) == 2

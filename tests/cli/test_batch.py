@@ -47,7 +47,10 @@ def test_running_it_again_pays_only_for_what_is_new_or_failed(batch, model):
     model.then = chat("new")
     ended = batch("three\ntwo\nbad\none")
     assert (ended.code, ended.outputs, len(model.requests)) == (0, ["new", "TWO", "new", "ONE"], 5)
+    assert [row["earlier"] for row in ended.rows] == [False, True, False, True]
     assert batch("one", "--batch-id", "second").outputs == ["new"]
+    assert batch("one", name="desk/in.txt").outputs == ["new"]
+    assert batch("one", name="desk/../in.txt").outputs == ["ONE"]
 
 
 @pytest.mark.parametrize("name", ["in.jsonl", "in.txt", "-"])
@@ -93,9 +96,9 @@ def test_max_usd_caps_the_whole_batch_over_all_its_passes(batch, model):
     lines = "\n".join("abcdefgh")
     for _ in range(2):
         ended = batch(lines, "--max-usd", "0.01", "--concurrency", "1")
-        assert ended.code == 1 and "budget 'desk/in.txt'" in ended.err and "Run this again" in ended.err
+        assert ended.code == 1 and "budget 'desk/in.txt-" in ended.err and "Run this again" in ended.err
         assert 0.009 < sum(row["cost"] for row in ended.rows) <= 0.01
-    assert "Earlier passes of the batch 'in.txt' count against the cap" in ended.err
+    assert "count against the cap" in ended.err
     assert batch(lines, "--max-usd", "1").outputs == ["ok"] * 8
     assert [request.path for request in model.requests].count("/chat/completions") == 8
 

@@ -70,6 +70,9 @@ def test_any_handshake_ends_in_a_known_revision_or_in_our_words(replies):
         def request(self, *args):
             return replies.pop()
 
+        def speak(self, version):
+            self.version = version
+
         def notify(self, *args):
             pass
 

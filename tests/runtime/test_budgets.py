@@ -414,3 +414,32 @@ def test_dollars_need_a_price_and_tokens_do_not():
 def test_a_budget_that_could_not_hold_is_refused(keywords, words):
     with pytest.raises(ConfigError, match=words):
         Budget(**{"name": "cap", "max_usd": 1, **keywords})
+
+
+def pauser(store):
+    """It pauses for an approval, and then spends ten cents a turn for as long as it may."""
+    pay = tool(lambda: "paid", name="pay", needs_approval=True)
+    steps = [call("pay"), *[call("add", a=1, b=2)] * 10]
+    return spender(store, steps, tools=[pay, add])
+
+
+@pytest.mark.parametrize("cap", [{"budgets": [dimes(3)]}, {"limits": Limits(max_usd=0.301)}])
+@pytest.mark.parametrize("door", ["resume", "redelivery"])
+def test_a_cap_given_to_a_run_that_stays_paused_is_kept(memory, door, cap):
+    agent = pauser(memory)
+    agent.run("Go", run_id="r", budgets=[dimes(50)], limits=Limits(max_usd=5))
+    for _ in range(2):
+        paused = agent.resume("r", **cap) if door == "resume" else agent.run("Go", run_id="r", **cap)
+    assert paused.status == "paused" and str(paused.to_dict()).count("'type': 'resume'") == 1
+    with pytest.raises(LimitExceeded) as refused:
+        agent.resume("r", approve=ids(paused))
+    assert refused.value.result.cost == pytest.approx(0.3)
+
+
+def test_giving_a_budget_a_cap_on_tokens_keeps_its_cap_on_dollars(place):
+    agent = pauser(place)
+    paused = agent.run("Go", budgets=[dimes(3)])
+    paused = agent.resume(paused, budgets=[Budget("cap", max_total_tokens=10**6)])
+    with pytest.raises(LimitExceeded) as refused:
+        agent.resume(paused, approve=ids(paused))
+    assert refused.value.result.cost == pytest.approx(0.3)

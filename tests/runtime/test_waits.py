@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 import time
 from contextlib import suppress
 
@@ -281,13 +282,16 @@ def test_a_new_message_takes_the_place_of_an_answer(store):
 
 
 def test_a_tool_that_overruns_can_be_left_in_doubt(store):
+    has_paused = threading.Event()
+
     @tool(timeout_s=0.05, on_timeout="pause")
     def wire(ctx: RunContext):
-        wait_until(lambda: store.result("r").status == "paused")
+        has_paused.wait(30)
         return "too late"
 
     agent = scripted(call("wire"), "ok", tools=[wire], store=store)
     [item] = agent.run("x", run_id="r").pending
+    has_paused.set()
     assert item.reason == "in_doubt" and "Timed out" in item.note
     assert agent.resume("r", results={item.id: "sent"}).calls[0].output == "sent"
 
