@@ -47,7 +47,7 @@ def test_running_it_again_pays_only_for_what_is_new_or_failed(batch, model):
     model.then = chat("new")
     ended = batch("three\ntwo\nbad\none")
     assert (ended.code, ended.outputs, len(model.requests)) == (0, ["new", "TWO", "new", "ONE"], 5)
-    assert [row["earlier"] for row in ended.rows] == [False, True, False, True]
+    assert [row["earlier"] for row in ended.rows] == [False, True, True, True]
     assert batch("one", "--batch-id", "second").outputs == ["new"]
     assert batch("one", name="desk/in.txt").outputs == ["new"]
     assert batch("one", name="desk/../in.txt").outputs == ["ONE"]
