@@ -290,7 +290,7 @@ class Agent(AgentDefinition[Output]):
                 m if isinstance(m, Message) else Message.from_dict(m) for m in many("history", history)
             ]
         state = RunState(os.urandom(12).hex() if run_id is None else to_id("run_id", run_id))
-        entry = NewInput(self, state, options, caller, input, history, if_busy)
+        entry = NewInput(self, state, options, caller, input, history, if_busy, has_new_id=run_id is None)
         if not any(part.strip() if isinstance(part, str) else part for part in entry.parts):
             raise ConfigError("the input is empty")
         return drive(entry)

@@ -90,10 +90,10 @@ class Dynamo(Server):
     serving = weakref.WeakValueDictionary()  # by `store_url`
     keeps_alive = False  # an idle connection keeps a thread here, and some tests wait for all new threads
 
-    def __init__(self, moto):
+    def __init__(self, moto, tls=None):
         self.moto, self.table = moto, "test-" + uuid.uuid4().hex
         self.skips_waits = "EZAI_TEST_LEASE_S" not in os.environ
-        super().__init__(then=self.answer)
+        super().__init__(then=self.answer, tls=tls)
         self.store_url = f"dynamodb://{self.table}?{self.url}"
         self.serving[self.store_url] = self
 

@@ -9,10 +9,11 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlsplit
 
 from ..core.errors import ConfigError, ProviderError
+from ..core.tuples import NamedTuple
 
 REFRESH_EARLY_S = 300.0
 KEEP_S = 60.0  # for credentials that do not say when they expire

@@ -5,9 +5,10 @@ from __future__ import annotations
 import base64
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from ..core.content import File
+from ..core.tuples import NamedTuple
 from ..journal.result import Result, state_of
 from .exchange import Json, Rejected, field
 

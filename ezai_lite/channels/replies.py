@@ -9,12 +9,12 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from ..core import errors
 from ..core.events import Event
 from ..core.log import log
 from ..core.messages import Message
+from ..core.tuples import NamedTuple
 from ..journal.result import Result, state_of
 from ..schema import to_json
 from .exchange import Json, Rejected, frame

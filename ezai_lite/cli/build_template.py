@@ -6,11 +6,12 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
 from ..core.errors import ConfigError
+from ..core.tuples import NamedTuple
 from ..loader.channels import TOKEN_VARIABLE
 from ..loader.function import STORE_VARIABLE
 from ..schedules import Cron, Schedule

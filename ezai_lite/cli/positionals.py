@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 from argparse import Namespace
-from typing import NamedTuple
 
 from ..core.spelling import did_you_mean
+from ..core.tuples import NamedTuple
 from ..loader.folder import is_agent
 
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .messages import HostedCall, Message, ToolCall
+from .tuples import NamedTuple
 from .usage import Usage
 
 if TYPE_CHECKING:

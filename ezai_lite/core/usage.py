@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from operator import add
-from typing import NamedTuple
+
+from .tuples import NamedTuple
 
 
 class Usage(NamedTuple):

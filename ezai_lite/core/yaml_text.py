@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from .errors import ConfigError
+from .tuples import NamedTuple
 
 MAX_YAML_CHARS = 250_000
 MAX_YAML_DEPTH = 64

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..agent import Agent
 from ..core.messages import Message
+from ..core.tuples import NamedTuple
 from ..models import Model
 from ..providers import Provider
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..core.errors import ConfigError
 from ..core.messages import ToolCall
+from ..core.tuples import NamedTuple
 from ..journal.result import Result, state_of
 from ..schema import to_json
 

@@ -6,9 +6,10 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..core.errors import ConfigError
+from ..core.tuples import NamedTuple
 from ..core.usage import add_costs
 from ..journal.result import Result
 

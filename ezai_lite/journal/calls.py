@@ -7,10 +7,11 @@ attempt. Decisions are kept under that id in the top run, so each is spent exact
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
 from ..core.errors import StoreError
 from ..core.messages import Message, ToolCall
+from ..core.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from .records import StoredDecision, Verdict, WaitReason, WaitRecord

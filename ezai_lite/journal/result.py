@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ..core.errors import ConfigError
 from ..core.messages import Message
 from ..core.span import Span
+from ..core.tuples import NamedTuple
 from .calls import Decision, Pending
 from .state import RunState
 

@@ -8,13 +8,13 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from ..core.errors import ConfigError
 from ..core.log import log
+from ..core.tuples import NamedTuple
 from ..tools import Registry, Tool
 from .channels import read_channels
-from .env import load_env, load_own_env
 from .faults import Faults
 from .folder import root_of
 from .plan import Planner
@@ -126,6 +126,10 @@ def load_directory(
 
 
 def _load_variables(env_file: bool | str | os.PathLike[str], root: str) -> None:
+    if env_file is False:
+        return
+    from .env import load_env, load_own_env
+
     if env_file is True:
         load_own_env(root, log.warning)
     elif isinstance(env_file, (str, os.PathLike)):

@@ -12,10 +12,11 @@ import os
 import re
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..core.spelling import suggest
 from ..core.text_file import read_text
+from ..core.tuples import NamedTuple
 from ..core.yaml_text import Node, YamlSyntaxError, parse_yaml
 from .faults import Faults
 from .slips import check_text

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from ..agent import Agent
 from ..core.ids import to_id
 from ..core.spelling import did_you_mean, suggest
 from ..core.text_file import read_text
+from ..core.tuples import NamedTuple
 from ..providers.choice import VENDORS
 from ..providers.inheritance import inherits
 from ..providers.interface import fallback_entries_of, is_provider, name_of

@@ -7,10 +7,10 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 from ..core.errors import ConfigError
 from ..core.text_file import read_text
+from ..core.tuples import NamedTuple
 
 Source = tuple[str, str]  # a path, and a pattern below it; with none, the path itself
 

@@ -9,7 +9,6 @@ from ..core.errors import ConfigError
 from ..core.spelling import suggest
 from ..runtime.teams import MAX_DEPTH
 from . import keys
-from .env import read_env
 from .faults import Faults
 from .folder import Folder, root_of
 from .forms import Entry, Pasted, lacks, read_form
@@ -150,6 +149,8 @@ class Servers:
         if listed.unset:
             return
         if listed.env_file and os.path.isfile(listed.env_file):
+            from .env import read_env
+
             values = read_env(listed.env_file, lambda problem: self.faults.warn("", problem))
             options["env"] = {**values, **listed.env}
         elif listed.env_file:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..core.errors import MCPError
 from ..core.stop import Stop
+from ..core.tuples import NamedTuple
 from .headers import mirrored
 from .protocol import UNKNOWN_METHOD, Json, Link, Rejected
 from .session import ask

@@ -11,12 +11,13 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..core import bounded_json
 from ..core.errors import ConfigError
 from ..core.spelling import did_you_mean
 from ..core.text_file import read_text
+from ..core.tuples import NamedTuple
 from .config import Http, OAuth, Stdio
 
 _TOP_KEYS = ("mcpServers", "servers", "mcp_servers", "mcp")  # VS Code's settings.json has mcp.servers

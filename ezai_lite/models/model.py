@@ -31,7 +31,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
+
+from ..core.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from ..core.usage import Usage

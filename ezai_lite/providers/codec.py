@@ -10,12 +10,13 @@ import binascii
 import json
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from ..core.completion import Request, Settings, ToolSpec
 from ..core.errors import ConfigError
 from ..core.log import log
 from ..core.messages import Message
+from ..core.tuples import NamedTuple
 from ..models import Model
 from .history import mend
 from .reply import Reply

@@ -7,10 +7,11 @@ import struct
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..core.errors import ConfigError, ProviderError
 from ..core.stop import Stop
+from ..core.tuples import NamedTuple
 from ..core.usage import Usage, add_costs
 from ..models import Model
 from ..transport.client import Transport

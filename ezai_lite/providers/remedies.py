@@ -9,12 +9,13 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..core.completion import Request
 from ..core.errors import ConfigError, ProviderError
 from ..core.log import log
 from ..core.messages import Message
+from ..core.tuples import NamedTuple
 from .codec import Encoded
 from .replay import fingerprint
 from .rules import EFFORTS, NINE_CHARACTERS, Row, Rules

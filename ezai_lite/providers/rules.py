@@ -11,8 +11,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
+from ..core.tuples import NamedTuple
 from ..models.index import PROVIDERS
 
 # The vendors that have rows. The other three have nothing to add to their own format's.

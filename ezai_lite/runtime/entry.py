@@ -28,6 +28,7 @@ class Entry:
     parent_call_id: str | None = None
     writer: JournalWriter | None = None
     has_work = False
+    has_new_id = False  # we made it up just now, so the store need not be asked for that run
     is_unattended = False  # whether nobody waits for the run who could resume it after a refusal
 
     def __init__(self, agent: AgentDefinition, state: RunState, options: Options) -> None:
@@ -45,7 +46,9 @@ class Entry:
             from .opening import load_and_claim, writer_for
 
             self.writer = writer = writer_for(self.agent, self.state, self.options, began)
-            self.has_work = load_and_claim(writer, self.is_work)
+            if self.has_new_id:
+                writer.claim(self.state)
+            self.has_work = self.has_new_id or load_and_claim(writer, self.is_work)
             self.state = self.writer.state
         return Invocation(self.agent, self.state, self.writer, self.find_caller(), self.find_options(), began)
 
@@ -85,8 +88,10 @@ class NewInput(Entry):
         input: Content,
         history: Sequence[Message] | None = None,
         if_busy: IfBusy = "overlap",
+        has_new_id: bool = False,
     ) -> None:
         super().__init__(agent, state, options)
+        self.has_new_id = has_new_id
         self.caller = caller
         self.input = input
         self.parts = to_parts(input)

@@ -76,6 +76,8 @@ class InboxWatch:
         If not, seal the inbox on request.
         """
         state = self._writer.state
+        if and_seal and Inbox(self._store, state).seal(state.inbox_read):  # so nothing had come
+            return False
         while True:
             entries = unread(self._store, state)
             if cancel_reason(entries):

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from datetime import datetime, timedelta, tzinfo
 from datetime import timezone as fixed_zone
-from typing import NamedTuple
 
 from ..core.errors import ConfigError
+from ..core.tuples import NamedTuple
 
 MAX_LENGTH = 1000
 _HORIZON_DAYS = 41 * 366  # 29 February can take 40 years to fall on a given weekday again

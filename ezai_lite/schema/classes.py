@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterator
 from enum import Enum
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, get_args, get_origin
 
 from ..core.errors import ConfigError
+from ..core.tuples import NamedTuple
 from . import forms
 from .compounds import choice
 from .docstring import parse_docstring

@@ -5,11 +5,12 @@ from __future__ import annotations
 import time
 from datetime import datetime, timedelta, tzinfo
 from datetime import timezone as fixed_zone
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, cast
 
 from ..core.errors import ConfigError
 from ..core.ids import to_id
 from ..core.numbers import check_number
+from ..core.tuples import NamedTuple
 from ..journal.records import BudgetTerms
 from .accounts import Account, MemoryBackend
 from .backend import Backend

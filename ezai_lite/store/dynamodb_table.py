@@ -24,7 +24,7 @@ import urllib3
 from ..aws.credentials import CredentialSource
 from ..aws.sigv4 import sign
 from ..core.errors import ConfigError, ProviderError, StoreError
-from ..transport.adapter import Session, ca_bundle
+from ..transport.adapter import Session, ca_bundle, with_body
 from .patience import SILENCE_S, Patience
 
 Item = dict[str, Any]
@@ -63,7 +63,7 @@ class Table:
     ) -> None:
         self.name, self.region, self.url, self.timeout_s = name, region, url, timeout_s
         self._credentials = CredentialSource(credentials)
-        self._opened: tuple[int, Session, Any] | None = None
+        self._opened: tuple[int, Session, requests.PreparedRequest, Any] | None = None
         self._ahead_s: float | None = None  # how far the service's clock is ahead of ours
 
     def __repr__(self) -> str:
@@ -177,7 +177,7 @@ class Table:
         raise Rejected(f"{self!r} failed: {code}: {message}", code, reasons, resent)
 
     def _send(self, operation: str, request: Item, patience: Patience) -> tuple[int, Item]:
-        session, settings = self._session()
+        session, template, settings = self._session()
         body, keys = json.dumps(request).encode(), self._credentials.get()
         headers = {
             "Content-Type": "application/x-amz-json-1.0",
@@ -188,7 +188,8 @@ class Table:
         headers |= sign(
             "POST", self.url, headers, body, service="dynamodb", region=self.region, credentials=keys, now=now
         )
-        prepared = requests.Request("POST", self.url, headers, data=body).prepare()
+        prepared = with_body(template, body)
+        prepared.headers.update(headers)
         timeout_s = max(SILENCE_S, min(_ATTEMPT_S, patience.remaining_s / 2))  # leaves time for another try
         with session.send(prepared, allow_redirects=False, timeout=timeout_s, **settings) as response:
             self._set_clock(response.headers.get("Date", ""), sent_at)
@@ -200,12 +201,13 @@ class Table:
             code = re.search(r"<Code>(\w+)</Code>", response.text)  # a gateway in front answers in XML
             return response.status_code, {"__type": code[1]} if code else {}
 
-    def _session(self) -> tuple[Session, Any]:
+    def _session(self) -> tuple[Session, requests.PreparedRequest, Any]:
         opened = self._opened
         if opened is None or opened[0] != os.getpid():
             session = Session()
             settings = session.merge_environment_settings(self.url, {}, False, ca_bundle(), None)
-            opened = self._opened = os.getpid(), session, settings
+            template = requests.Request("POST", self.url).prepare()
+            opened = self._opened = os.getpid(), session, template, settings
         return opened[1:]
 
     def _set_clock(self, date: str, sent_at: float) -> None:

@@ -11,11 +11,11 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import partial
-from typing import NamedTuple
 
 from ..core.errors import ConfigError, RunConflict, StoreError
 from ..core.ids import ANYONE
 from ..core.log import log
+from ..core.tuples import NamedTuple
 from ..journal.state import DELIVERY, RunState
 from . import accounts, index
 from .backend import Backend, Put

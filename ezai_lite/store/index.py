@@ -15,9 +15,10 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, get_args
+from typing import get_args
 
 from ..core.log import log
+from ..core.tuples import NamedTuple
 from ..journal.records import Record, StartRecord, Status
 from ..journal.state import RunState
 from .backend import Backend, Put

@@ -6,11 +6,12 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime, tzinfo
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..core.errors import ConfigError
 from ..core.ids import ANYONE
 from ..core.log import log
+from ..core.tuples import NamedTuple
 from ..journal.state import RunState
 from . import index
 from .backend import Backend

@@ -10,7 +10,8 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
+
+from ..core.tuples import NamedTuple
 
 
 class Document(NamedTuple):

@@ -10,10 +10,11 @@ import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from types import FunctionType, MethodType
-from typing import Annotated, Any, NamedTuple, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
 
 from ..core.errors import ConfigError
 from ..core.run_context import RunContext
+from ..core.tuples import NamedTuple
 from ..schema.scope import Scope, annotations_of, form_of
 
 MAX_LAYERS = 100

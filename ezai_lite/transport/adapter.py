@@ -7,6 +7,7 @@ sends a request in one write, and a thread that reads for someone else can be cu
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import socket
 import threading
@@ -98,12 +99,29 @@ class _Adapter(requests.adapters.HTTPAdapter):
                 return
             super().cert_verify(conn, url, verify, cert)  # type: ignore[no-untyped-call, unused-ignore]
             if conn.scheme == "https" and conn.proxy is None:
-                context = urllib3.util.ssl_.create_urllib3_context()
                 bundle = conn.ca_certs or conn.ca_cert_dir
-                context.load_verify_locations(**{"capath" if os.path.isdir(bundle) else "cafile": bundle})
-                conn.conn_kw["ssl_context"] = context
+                conn.conn_kw["ssl_context"] = _tls_context(bundle, os.stat(bundle).st_mtime_ns, cert)
                 conn.ca_certs = conn.ca_cert_dir = None
             conn.ConnectionCls = type(conn.ConnectionCls.__name__, (_Held, conn.ConnectionCls), {})
+
+
+@functools.lru_cache(maxsize=4)
+def _tls_context(bundle: str, changed_at: int, client_cert: Any) -> Any:
+    """Loading a bundle takes about 30 ms, so all of a process's providers and stores share the result.
+
+    urllib3 loads a client's certificate into the context, so each of those needs its own.
+    """
+    context = urllib3.util.ssl_.create_urllib3_context()
+    context.load_verify_locations(**{"capath" if os.path.isdir(bundle) else "cafile": bundle})
+    return context
+
+
+def with_body(template: requests.PreparedRequest, body: bytes) -> requests.PreparedRequest:
+    """Preparing a request afresh costs a fifth of sending it, and `template.copy()` copies a cookie jar."""
+    request, headers = requests.PreparedRequest(), template.headers.copy()
+    headers["Content-Length"] = str(len(body))
+    vars(request).update(vars(template), headers=headers, body=body)
+    return request
 
 
 def _close_idle(pool: Any) -> None:

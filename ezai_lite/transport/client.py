@@ -18,7 +18,7 @@ import urllib3
 
 from ..core.errors import EzaiError, ProviderError
 from ..core.stop import Stop
-from .adapter import Session, ca_bundle
+from .adapter import Session, ca_bundle, with_body
 
 CONNECT_TIMEOUT_S = 10.0
 MAX_BODY_BYTES = 128_000_000
@@ -197,10 +197,7 @@ class Transport:
     def _send(self, exchange: Exchange, path: str, body: bytes, timeout_s: float) -> requests.Response:
         session = self._own_process()
         template, settings = self._prepared.get(path) or self._prepare(path)
-        request = requests.PreparedRequest()  # `template.copy()` would copy a cookie jar too
-        headers = template.headers.copy()
-        headers["Content-Length"] = str(len(body))
-        vars(request).update(vars(template), headers=headers, body=body)
+        request = with_body(template, body)
         exchange.sending(request, template.headers, settings["proxies"])
         if self._authorize:
             request.headers.update(self._authorize(request.url or "", request.headers, body))

@@ -8,6 +8,7 @@ import compileall
 import contextlib
 import io
 import shutil
+import ssl
 import statistics
 import tempfile
 import uuid
@@ -15,7 +16,9 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
+import certifi
 import pytest
+import trustme
 
 from ezai_lite.cli import main
 from tests.channels.lambda_rig import Instance, install_alone
@@ -23,7 +26,7 @@ from tests.dynamo import REGION, Dynamo, Moto, open_dynamodb
 from tests.providers.converse import converse
 from tests.server import Server
 
-from .report import figure, print_table
+from .report import figure, print_table, verdict
 from .rig import children_cpu_s
 
 MODEL = "us.amazon.nova-2-lite-v1:0"
@@ -58,52 +61,71 @@ def print_cold_start(rounds):
     with tempfile.TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         folder, moto = Path(scratch), Moto(patch)
-        tasks = [
-            _built(folder / "one", only_tool=True),
-            _built(folder / "all", only_tool=False),
-            _bare(folder),
-        ]
+        one, bare = _built(folder / "one", only_tool=True), _bare(folder)
+        scaffold = _built(folder / "all", only_tool=False)
         runtime = install_alone(folder / "runtime", "awslambdaric")
         compileall.compile_dir(runtime, quiet=2)
-        with Dynamo(moto) as dynamo, Server(then=_model) as bedrock:
-            dynamo.keeps_alive = True
-            with open_dynamodb(dynamo.store_url, credentials=lambda: moto.keys) as store:
-                store.create_table()
-            variables = {
-                "EZAI_STORE": f"dynamodb://{dynamo.table}",
-                "AWS_REGION": REGION,
-                "AWS_DEFAULT_REGION": REGION,
-                "AWS_ACCESS_KEY_ID": moto.keys[0],
-                "AWS_SECRET_ACCESS_KEY": moto.keys[1],
-                "AWS_ENDPOINT_URL_DYNAMODB": dynamo.url,
-                "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": bedrock.url,
-            }
-            samples, requests = {task: [] for task in tasks}, {}
-            for turn in range(rounds):
-                for task in tasks if turn % 2 else reversed(tasks):
-                    dynamo.requests.clear()
-                    before = children_cpu_s()
-                    with Instance(task, [runtime], variables) as instance:
-                        reply = instance.invoke({"input": "Where is A100?", "session_id": uuid.uuid4().hex})
-                    samples[task].append((children_cpu_s() - before) * 1e3)
-                    requests[task] = len(dynamo.requests)
-                    assert reply["output"] == "It has shipped.", reply
-    one, scaffold, bare = (statistics.median(samples[task]) for task in tasks)
+        tls, bundle = _certificates(folder)
+        patch.setenv("REQUESTS_CA_BUNDLE", bundle)
+        secure, requests = _measure([one, scaffold, bare], runtime, moto, rounds, tls, bundle)
+        plain, _ = _measure([one, bare], runtime, moto, rounds, None, bundle)
 
-    def cpu(ours):
-        verdict = "met" if ours / bare <= TARGET else "**missed**"
-        return figure(ours, " ms"), figure(bare, " ms"), f"{ours / bare:.2f}×", f"≤ {TARGET}: {verdict}"
+    def cpu(figures, task):
+        ratio = figures[task] / figures[bare]
+        met = f"≤ {TARGET}: {verdict(ratio <= TARGET)}"
+        return figure(figures[task], " ms"), figure(figures[bare], " ms"), f"{ratio:.2f}×", met
 
     print_table(
         ["Workload", "`ezai build`", "Bare boto3", "Ratio", "Target"],
         [
-            ["Cold start to first answer, CPU", *cpu(one)],
-            ["The same for `ezai init`'s agent, with a skill, a subagent and a schedule", *cpu(scaffold)],
-            ["Requests to DynamoDB", str(requests[tasks[0]]), str(requests[tasks[-1]]), "", ""],
+            ["Cold start to first answer, CPU", *cpu(secure, one)],
+            [
+                "The same for `ezai init`'s agent, with a skill, a subagent and a schedule",
+                *cpu(secure, scaffold),
+            ],
+            ["The first row without TLS", *cpu(plain, one)],
+            ["Requests to DynamoDB", str(requests[one]), str(requests[bare]), "", ""],
         ],
     )
-    print(f"Medians of {rounds} interleaved round(s), a fresh process each, over plain HTTP on loopback.")
-    print(f"boto3 {version('boto3')}.")
+    print(f"Medians of {rounds} interleaved round(s), a fresh process each. boto3 {version('boto3')}.")
+
+
+def _certificates(folder):
+    """A server's context, and a bundle of the usual size that trusts it: loading one is part of the work."""
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    bundle = folder / "bundle.pem"
+    bundle.write_bytes(Path(certifi.where()).read_bytes() + authority.cert_pem.bytes())
+    return context, str(bundle)
+
+
+def _measure(tasks, runtime, moto, rounds, tls, bundle):
+    """For each task, its median CPU in ms and its requests to DynamoDB."""
+    with Dynamo(moto, tls) as dynamo, Server(then=_model, tls=tls) as bedrock:
+        dynamo.keeps_alive = True
+        with open_dynamodb(dynamo.store_url, credentials=lambda: moto.keys) as store:
+            store.create_table()
+        variables = {
+            "EZAI_STORE": f"dynamodb://{dynamo.table}",
+            "AWS_REGION": REGION,
+            "AWS_DEFAULT_REGION": REGION,
+            "AWS_ACCESS_KEY_ID": moto.keys[0],
+            "AWS_SECRET_ACCESS_KEY": moto.keys[1],
+            "AWS_ENDPOINT_URL_DYNAMODB": dynamo.url,
+            "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": bedrock.url,
+            "REQUESTS_CA_BUNDLE": bundle,  # which boto3 reads too
+        }
+        samples, requests = {task: [] for task in tasks}, {}
+        for turn in range(rounds):
+            for task in tasks if turn % 2 else reversed(tasks):
+                dynamo.requests.clear()
+                before = children_cpu_s()
+                with Instance(task, [runtime], variables) as instance:
+                    reply = instance.invoke({"input": "Where is A100?", "session_id": uuid.uuid4().hex})
+                samples[task].append((children_cpu_s() - before) * 1e3)
+                requests[task] = len(dynamo.requests)
+                assert reply["output"] == "It has shipped.", reply
+    return {task: statistics.median(samples[task]) for task in tasks}, requests
 
 
 def _model(request):

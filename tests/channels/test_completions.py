@@ -137,6 +137,7 @@ def payer(store, paid):
     return scripted(after_tool(call("pay"), "Paid."), tools=[pay], store=store)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stream", [False, True])
 def test_the_official_clients_retry_after_a_lost_reply_pays_once(stream):
     class LosesEveryFirstReply(openai.DefaultHttpxClient):

@@ -39,6 +39,7 @@ class Mortal:
                 raise Died
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(900)  # on DynamoDB it takes minutes
 @pytest.mark.parametrize("lands", [False, True])
 def test_a_team_cut_at_every_commit_gives_the_same_answer_and_repeats_no_effect(store, tmp_path, lands):
@@ -195,6 +196,7 @@ def test_a_finished_call_is_journaled_while_the_driving_thread_is_still_busy(sto
     assert agent.run("x", run_id="r").calls[0].output == "seen"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failures", [1, 1_000])
 def test_a_write_that_fails_at_any_commit_is_a_store_error_and_the_run_can_go_on(tmp_path, failures):
     class Failing(Mortal):

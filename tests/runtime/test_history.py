@@ -112,6 +112,7 @@ def unruly_team(seed):
     return Agent(provider=ScriptedProvider(model), handoffs=handoffs, parallel_tools=False, **common)
 
 
+@pytest.mark.slow
 @settings(max_examples=40)
 @given(
     seed=st.integers(0, 10**6),

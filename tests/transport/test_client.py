@@ -260,3 +260,20 @@ def test_tls_is_verified_against_the_ca_in_the_environment(variable, tmp_path, m
         with pytest.raises(Cancelled):
             ask(CHAT.provider(server), cancel=cancel)
         assert server.requests[1].left.wait(30)
+
+
+def test_providers_share_a_loaded_bundle_until_its_file_changes(tmp_path, monkeypatch):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    bundle, loads, load = tmp_path / "ca.pem", [], ssl.SSLContext.load_verify_locations
+    authority.cert_pem.write_to_path(bundle)
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(bundle))
+    monkeypatch.setattr(ssl.SSLContext, "load_verify_locations", lambda *a, **k: loads.append(load(*a, **k)))
+    with Server(then=chat("ok"), tls=context) as server:
+        for _ in range(2):
+            ask(CHAT.provider(server))
+        assert len(loads) == 1
+        trustme.CA().cert_pem.write_to_path(bundle)
+        os.utime(bundle, (1, 1))  # a file system's clock may be too coarse to show the change
+        with pytest.raises(ProviderError, match="not trusted"):
+            ask(CHAT.provider(server))

@@ -9,12 +9,12 @@ import ipaddress
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from ...core import bounded_json
 from ...core.errors import MCPError
 from ...core.stop import Stop
+from ...core.tuples import NamedTuple
 from ...transport.adapter import Session
 from ..config import Http
 from ..protocol import Json, Unsent

@@ -14,9 +14,10 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...core.stop import POLL_S, Stop
+from ...core.tuples import NamedTuple
 from ...store import claims
 from .discovery import LoginFailed
 
