@@ -40,7 +40,9 @@ class Emitter:
 
     def emit_text(self, text: str) -> Event:
         """`emit` for a piece of text. This runs once a chunk, so it calls as little as it can."""
-        event = TextDelta(**self._origin.__dict__, text=text, elapsed_s=time.monotonic() - self._began)
+        event = object.__new__(TextDelta)
+        fields = event.__dict__ = self._origin.__dict__.copy()
+        fields["text"], fields["elapsed_s"] = text, time.monotonic() - self._began
         if self._hooks:
             self._tell_hooks(event)
         return event

@@ -10,6 +10,7 @@ import contextlib
 import os
 import time
 from collections.abc import Callable, Generator, Iterator, Mapping
+from http.client import HTTPException, HTTPResponse
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -225,6 +226,9 @@ def blocks_of(response: requests.Response) -> Iterator[bytes]:
     """The body's bytes as they arrive. `iter_content` waits for a full block unless the body is chunked."""
     raw = response.raw
     if isinstance(raw, urllib3.HTTPResponse) and not raw.closed:
+        reply = getattr(raw, "_original_response", None)  # which `requests` reads too
+        if type(reply) is HTTPResponse and reply.chunked and "content-encoding" not in raw.headers:
+            return _chunks(raw, reply)
         if raw.chunked and raw.supports_chunked_reads():
             return raw.read_chunked(BLOCK_BYTES, decode_content=True)
         if hasattr(raw, "read1"):
@@ -232,6 +236,16 @@ def blocks_of(response: requests.Response) -> Iterator[bytes]:
         if raw.length_remaining is None and "/json" not in response.headers.get("content-type", ""):
             return response.iter_content(1)  # before urllib3 2.2, the only read that does not wait
     return response.iter_content(BLOCK_BYTES)
+
+
+def _chunks(raw: urllib3.HTTPResponse, reply: HTTPResponse) -> Iterator[bytes]:
+    """With nothing to decompress, the reader of the standard library is enough, and quicker."""
+    try:
+        while block := reply.read1(BLOCK_BYTES):
+            yield block
+    except HTTPException as error:
+        raise urllib3.exceptions.ProtocolError(f"Connection broken: {error!r}") from None
+    raw.release_conn()
 
 
 def _arriving(raw: urllib3.HTTPResponse) -> Iterator[bytes]:
