@@ -27,6 +27,7 @@ class Reply:
 
     A piece is bytes, text, a `threading.Event` to wait for, or a number of seconds to pause. `HANG`, `CUT`
     and `RESET` work as pieces, and as whole steps. With `chunked=False` the pieces end by closing.
+    With `status=None`, `body` is all that is sent, status line and headers included.
     """
 
     def __init__(self, body=b"", status=200, headers=None, content_type="application/json", chunked=True):
@@ -109,6 +110,7 @@ class Server:
             self._http.socket = tls.wrap_socket(
                 self._http.socket, server_side=True, do_handshake_on_connect=False
             )
+        self.address = self._http.server_address
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._http.server_port}"
         threading.Thread(target=self._http.serve_forever, args=(0.005,), daemon=True).start()
 
@@ -172,6 +174,10 @@ class _Handler(BaseHTTPRequestHandler):
     def _send(self, reply):
         body = reply.body.encode() if isinstance(reply.body, str) else reply.body
         whole = isinstance(body, bytes)
+        if reply.status is None:
+            for piece in [body] if whole else body:
+                self.wfile.write(piece)
+            raise EOFError
         framing = {"Transfer-Encoding": "chunked"} if reply.chunked else {"Connection": "close"}
         self.send_response(reply.status)
         for header in {**({"Content-Length": len(body)} if whole else framing), **reply.headers}.items():

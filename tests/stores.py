@@ -19,7 +19,7 @@ from ezai_lite import RunConflict, SQLiteStore, Store
 from ezai_lite.core.stop import Stop
 from ezai_lite.store.backend import run_stop
 from tests.dynamo import Dynamo, dynamo, moto_service, open_dynamodb  # noqa: F401 (two are fixtures)
-from tests.support import free_port
+from tests.support import free_port, wait_until
 
 EVERY_KIND = ("sqlite", "plain", "postgres", "dynamodb")
 
@@ -78,6 +78,11 @@ def is_free(url, name):
             return True
     except RunConflict:
         return False
+
+
+def wait_until_free(url, name):
+    """PostgreSQL hears of a death a moment after it happens."""
+    wait_until(lambda: is_free(url, name))
 
 
 @contextmanager

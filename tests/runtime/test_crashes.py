@@ -12,7 +12,7 @@ from ezai_lite import Agent, RunConflict, SQLiteStore, StoreError, tool
 from ezai_lite.testing import ScriptedProvider, call
 from tests.agents import add, assert_valid, ids, scripted, sent
 from tests.runtime.bank import AMOUNTS, ANSWER, Ledger, settle, team
-from tests.stores import forked, is_free, open_store, writer_blocked
+from tests.stores import forked, open_store, wait_until_free, writer_blocked
 
 MODEL_CALLS = 11
 
@@ -56,14 +56,6 @@ def test_a_team_cut_at_every_commit_gives_the_same_answer_and_repeats_no_effect(
         if mortal.left > 0:
             break
     assert nth > 45 and len(store.runs(status="done")) == len(store.runs()) == nth
-
-
-def wait_until_free(url, name):
-    """PostgreSQL hears of a death a moment after it happens."""
-    for _ in range(3_000):
-        if is_free(url, name):
-            return
-        time.sleep(0.01)
 
 
 @pytest.mark.slow

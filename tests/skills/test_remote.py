@@ -10,8 +10,6 @@ import threading
 import traceback
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -24,6 +22,7 @@ from ezai_lite.skills import Skill, archive, download
 from ezai_lite.skills.remote import fetch_skill
 from ezai_lite.testing import call
 from ezai_lite.tools import Workspace
+from tests.server import Reply, Server
 from tests.tools.calling import scripted
 
 TEXT = b"---\nname: refunds\ndescription: Use for refunds.\n---\nAsk first.\n"
@@ -35,33 +34,19 @@ HOSTS = ["skills.test"]
 NAMES = [RAW, "codeload.github.com", "gist.githubusercontent.com", "skills.test", "other.test"]
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.asked.append(self.headers["host"] + self.path)
-        status, headers, body = self.server.replies.get(self.path, self.server.default)
-        self.send_response(status)
-        for header in headers.items():
-            self.send_header(*header)
-        self.end_headers()
-        with suppress(OSError):
-            for chunk in [body] if isinstance(body, bytes) else body:
-                self.wfile.write(chunk)
-
-    def log_message(self, *args):
-        pass
-
-
 @pytest.fixture(scope="module")
 def tls_server():
     authority = trustme.CA()
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert(*NAMES).configure_cert(context)
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server, authority.cert_pem.tempfile() as bundle:
-        server.socket = context.wrap_socket(server.socket, server_side=True)
-        server.bundle = bundle
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+
+    def answer(request):
+        server.asked.append(request.headers["host"] + request.path)
+        status, headers, body = server.replies.get(request.path, server.default)
+        return Reply(body, status, {"Connection": "close", **headers}, "text/plain", chunked=False)
+
+    with Server(then=answer, tls=context) as server, authority.cert_pem.tempfile() as server.bundle:
         yield server
-        server.shutdown()
 
 
 @pytest.fixture(autouse=True)
@@ -69,7 +54,7 @@ def host(tls_server, monkeypatch, tmp_path):
     def resolve(name, *args, **kwargs):
         if name not in [*NAMES, "uncertified.test"]:
             raise socket.gaierror(name)
-        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", tls_server.server_address)]
+        return [(socket.AF_INET, socket.SOCK_STREAM, 6, "", tls_server.address)]
 
     monkeypatch.setattr(socket, "getaddrinfo", resolve)
     monkeypatch.setenv("no_proxy", "*")

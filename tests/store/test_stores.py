@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from ezai_lite import ConfigError, RunConflict, Store, StoreError
 from ezai_lite.store import sql
-from tests.stores import forked, is_free, kinds, open_store, stopping, writer_blocked
+from tests.stores import forked, is_free, kinds, open_store, stopping, wait_until_free, writer_blocked
 
 
 @pytest.fixture(params=kinds("sqlite", "postgres"))
@@ -232,13 +232,6 @@ def test_threads_and_dropped_stores_leave_no_handles(store_url):
     assert len(set(os.listdir("/proc/self/fd")) - before) <= 3  # the database, its log and the log's index
     store = None
     assert set(os.listdir("/proc/self/fd")) <= before
-
-
-def wait_until_free(url, name):
-    deadline = time.monotonic() + 20
-    while not is_free(url, name):
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def test_a_killed_holder_frees_its_claim_although_its_forked_child_lives(store, store_url):

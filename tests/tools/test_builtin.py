@@ -5,7 +5,6 @@ import socket
 import ssl
 import threading
 from datetime import datetime, timedelta, timezone
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 
 import pytest
@@ -16,28 +15,23 @@ from hypothesis import strategies as st
 from ezai_lite import ToolError
 from ezai_lite.tools import as_tool, render
 from ezai_lite.tools.builtin import add, current_time, http_get, web
+from tests.server import Reply, Server
 
 OURS, INNER = "127.0.0.1", "127.0.0.2"
 OK = b"HTTP/1.1 200 OK\r\n"
 
 
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.requests.append((self.path, dict(self.headers)))
-        reply = self.server.replies.pop(0)
-        try:
-            for piece in [reply] if isinstance(reply, bytes) else reply:
-                self.wfile.write(piece)
-        except OSError:
-            return
+@pytest.fixture
+def tls(request):
+    return ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER) if getattr(request, "param", False) else None
 
 
 @pytest.fixture(autouse=True)
-def site(monkeypatch):
+def site(monkeypatch, tls):
     """A server, a stub resolver, and a fence that stops any connection to another address."""
-    server = ThreadingHTTPServer((OURS, 0), Handler)
-    server.requests, server.replies = [], []
-    port, lookups, connect = server.server_port, [], socket.socket.connect
+    replies = []
+    server = Server(then=lambda request: Reply(replies.pop(0), status=None), tls=tls)
+    port, lookups, connect = server.address[1], [], socket.socket.connect
     hosts = {"site.test": [OURS], "inner.test": [INNER], "both.test": [OURS, INNER], "other.test": [OURS]}
 
     def resolve(host, *args, **kwargs):
@@ -53,10 +47,8 @@ def site(monkeypatch):
     monkeypatch.setattr(socket, "getaddrinfo", resolve)
     monkeypatch.setattr(socket.socket, "connect", fence)
     monkeypatch.setattr(socket.socket, "connect_ex", fence)
-    threading.Thread(target=server.serve_forever, args=(0.005,), daemon=True).start()
-    yield SimpleNamespace(server=server, lookups=lookups, requests=server.requests, replies=server.replies)
-    server.shutdown()
-    server.server_close()
+    with server:
+        yield SimpleNamespace(lookups=lookups, requests=server.requests, replies=replies)
 
 
 @pytest.fixture
@@ -106,8 +98,8 @@ def test_a_page_is_fetched_with_one_lookup_and_no_proxy(public, monkeypatch):
     monkeypatch.setenv("HTTP_PROXY", "http://inner.test")
     public.replies.append(OK + b"Content-Type: text/html; charset=latin-1\r\n\r\ncaf\xe9")
     assert http_get("http://site.test/é b?q=1#part") == "café"
-    ((path, headers),) = public.requests
-    assert (path, headers["Host"], public.lookups) == ("/%C3%A9%20b?q=1", "site.test", ["site.test"])
+    [got] = public.requests
+    assert (got.path, got.headers["Host"], public.lookups) == ("/%C3%A9%20b?q=1", "site.test", ["site.test"])
 
 
 @pytest.mark.parametrize(
@@ -125,7 +117,7 @@ def test_what_is_refused_directly_is_refused_after_a_redirect(public, url):
 def test_redirects_are_followed_up_to_a_limit(public):
     public.replies += [redirect("/é"), OK + b"\r\nhere", *[redirect("/again")] * 6]
     assert http_get("http://site.test/") == "here"
-    assert public.requests[1][0] == "/%C3%A9"
+    assert public.requests[1].path == "/%C3%A9"
     with pytest.raises(ToolError, match="5 redirects"):
         http_get("http://site.test/")
 
@@ -172,20 +164,14 @@ def test_a_bad_answer_is_named(public, reply, words):
 
 
 @pytest.mark.parametrize("variable", ["REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"])
-def test_https_checks_the_certificate_against_the_name(public, monkeypatch, tmp_path, variable):
-    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    authority.issue_cert("site.test").configure_cert(context)
+@pytest.mark.parametrize("tls", [True], indirect=True)
+def test_https_checks_the_certificate_against_the_name(public, monkeypatch, tmp_path, variable, tls):
+    authority = trustme.CA()
+    authority.issue_cert("site.test").configure_cert(tls)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     monkeypatch.delenv("REQUESTS_CA_BUNDLE", raising=False)
     monkeypatch.delenv("CURL_CA_BUNDLE", raising=False)
     monkeypatch.setenv(variable, str(tmp_path / "ca.pem"))
-    accept = public.server.socket.accept
-
-    def accept_tls():
-        sock, address = accept()
-        return context.wrap_socket(sock, server_side=True), address
-
-    public.server.get_request = accept_tls
     public.replies.append(OK + b'Content-Length: 8\r\n\r\n{"a": 1}')
     assert json.loads(http_get("https://site.test/")) == {"a": 1}
     with pytest.raises(ToolError, match="CERTIFICATE_VERIFY_FAILED"):
