@@ -87,7 +87,7 @@ def print_cold_start(rounds):
             ["Requests to DynamoDB", str(requests[one]), str(requests[bare]), "", ""],
         ],
     )
-    print(f"Medians of {rounds} interleaved round(s), a fresh process each. boto3 {version('boto3')}.")
+    print(f"Means of {rounds} interleaved round(s), a fresh process each. boto3 {version('boto3')}.")
 
 
 def _certificates(folder):
@@ -100,7 +100,7 @@ def _certificates(folder):
 
 
 def _measure(tasks, runtime, moto, rounds, tls, bundle):
-    """For each task, its median CPU in ms and its requests to DynamoDB."""
+    """For each task, its mean CPU in ms and its requests to DynamoDB."""
     with Dynamo(moto, tls) as dynamo, Server(then=_model, tls=tls) as bedrock:
         dynamo.keeps_alive = True
         with open_dynamodb(dynamo.store_url, credentials=lambda: moto.keys) as store:
@@ -125,7 +125,7 @@ def _measure(tasks, runtime, moto, rounds, tls, bundle):
                 samples[task].append((children_cpu_s() - before) * 1e3)
                 requests[task] = len(dynamo.requests)
                 assert reply["output"] == "It has shipped.", reply
-    return {task: statistics.median(samples[task]) for task in tasks}, requests
+    return {task: statistics.fmean(samples[task]) for task in tasks}, requests
 
 
 def _model(request):

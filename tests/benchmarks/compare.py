@@ -40,17 +40,17 @@ def compare(rig, workloads, rounds, peers):
     results = {}
     for workload in workloads:
         rows = [row for row in ROWS if row.workload == workload]
-        measured = _medians(rig, peers, workload, 1) if len(peers) > FINALISTS else {}
+        measured = _means(rig, peers, workload, 1) if len(peers) > FINALISTS else {}
         finalists = dict.fromkeys(peer for row in rows for peer in _best(row, measured)) or peers
         drivers = [OURS, BY_HAND] * (REPEATS if peers else 1)
-        measured.update(_medians(rig, [*drivers, *finalists], workload, rounds))
+        measured.update(_means(rig, [*drivers, *finalists], workload, rounds))
         for row in rows:
             results[row] = {driver: got[row.key] * UNITS[row.unit] for driver, got in measured.items()}
     return {row: results[row] for row in ROWS if row in results}
 
 
-def _medians(rig, drivers, workload, rounds):
-    return dict(zip(drivers, rig.medians([(driver, workload, None) for driver in drivers], rounds)))
+def _means(rig, drivers, workload, rounds):
+    return dict(zip(drivers, rig.means([(driver, workload, None) for driver in drivers], rounds)))
 
 
 def _best(row, measured):

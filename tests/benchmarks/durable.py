@@ -18,8 +18,8 @@ def print_durable(rig, names, rounds, with_dbos):
         rig.figures(driver, "cold")  # makes its database, which a restart finds there
     rows = []
     for title, workload, key, ahead in map(ROWS.get, names):
-        medians = rig.medians([(driver, workload, None) for driver in drivers], rounds)
-        ms = {driver: got[key] * 1e3 for driver, got in zip(drivers, medians)}
+        means = rig.means([(driver, workload, None) for driver in drivers], rounds)
+        ms = {driver: got[key] * 1e3 for driver, got in zip(drivers, means)}
         rows.append([title, figure(ms[STORED], " ms")])
         if with_dbos:
             lead = ms[DBOS] / ms[STORED]

@@ -64,8 +64,8 @@ def _grow(rig, name, rounds):
     sizes = [job.usual, job.usual * FACTOR]
     memory = [rig.figures(OURS, name, size, mode="memory")["heap_bytes"] / 2**20 for size in sizes]
     timed = [name, "wire"] if name == "turns" else [name]
-    medians = rig.medians([(OURS, each, size) for each in timed for size in sizes], rounds)
-    usual, large, *wire = [figures["cpu_s"] * 1e3 for figures in medians]
+    means = rig.means([(OURS, each, size) for each in timed for size in sizes], rounds)
+    usual, large, *wire = [figures["cpu_s"] * 1e3 for figures in means]
     # Every turn sends all earlier ones again. What those further bytes cost any client is needed as well.
     needed = job.time + (max(0, wire[1] - FACTOR * wire[0]) / usual if wire else 0)
     cells, too_fast = [job.title, f"{sizes[0]:,} → {sizes[1]:,}"], False
@@ -76,7 +76,7 @@ def _grow(rig, name, rounds):
 
 
 def _print_durability(rig, rounds):
-    [got] = rig.medians([(OURS, "durability", None)], rounds)
+    [got] = rig.means([(OURS, "durability", None)], rounds)
     titles = {"none": "No store", "store": "SQLite", "limit": "SQLite, under a token limit"}
     titles["budget"] = "SQLite, under a `Budget`"
     rows = []

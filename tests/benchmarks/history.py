@@ -28,7 +28,7 @@ STORED = {
 
 
 def print_lookups(rig, rounds):
-    [got] = rig.medians([(OURS, "lookups", RUNS)], rounds)
+    [got] = rig.means([(OURS, "lookups", RUNS)], rounds)
     rows = []
     for name, title in LOOKUPS.items():
         few, many = got[f"{name}_few"], got[f"{name}_many"]

@@ -46,7 +46,7 @@ def paste(page):
 def print_conditions(rounds, drivers=()):
     packages = [f"{OURS} {__version__} with {' and '.join(versions(OURS))}"]
     packages += [" with ".join(versions(driver)) for driver in drivers if driver in PACKAGES]
-    print(f"Medians of {rounds} interleaved round(s), a fresh process each, over plain HTTP on loopback.")
+    print(f"Means of {rounds} interleaved round(s), a fresh process each, over plain HTTP on loopback.")
     print(f"{'; '.join(packages)}.")
     print(
         f"{platform.python_implementation()} {platform.python_version()} on {platform.system()} "

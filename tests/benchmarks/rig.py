@@ -42,10 +42,11 @@ class Rig:
         self.folder = folder
         self.url = url
 
-    def medians(self, jobs, rounds):
-        """The median figures of each `(driver, workload, size)`. The jobs take turns at going first.
+    def means(self, jobs, rounds):
+        """The mean figures of each `(driver, workload, size)`. The jobs take turns at going first.
 
-        One that is listed several times is run that often.
+        One that is listed several times is run that often. A shared machine flips between a quick and a slow
+        state. The means of jobs that take turns move together, but each median lands in either state.
         """
         samples = {job: defaultdict(list) for job in jobs}
         for turn in range(rounds):
@@ -54,7 +55,7 @@ class Rig:
             for job in jobs[first:] + jobs[:first]:
                 for name, value in self.figures(*job).items():
                     samples[job][name].append(value)
-        return [{name: statistics.median(values) for name, values in samples[job].items()} for job in jobs]
+        return [{name: statistics.fmean(values) for name, values in samples[job].items()} for job in jobs]
 
     def figures(self, driver, workload, size=None, *, mode="time"):
         """What the worker measured, and `process_s`: the CPU that its whole process took."""

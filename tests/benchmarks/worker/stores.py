@@ -14,7 +14,7 @@ from ezai_lite.testing import ScriptedProvider, call
 
 RUN_MESSAGES = 20  # a question, a reply with 17 calls, their results and the answer
 SUMMARY_EVERY = 5  # runs
-SINCE_SUMMARY = 1 + SUMMARY_EVERY * RUN_MESSAGES  # a run compacts before its first reply
+SINCE_SUMMARY = SUMMARY_EVERY * RUN_MESSAGES  # the last summary takes the place of its run's question
 
 
 class Counting(SQLiteStore):
