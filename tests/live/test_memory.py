@@ -36,10 +36,10 @@ def test_a_session_goes_on_in_another_process(tmp_path, ollama_url):
 
 
 def test_a_fact_that_the_model_saved_is_known_in_another_process_and_session(tmp_path, ollama_url):
-    say(tmp_path, ollama_url, "monday", "Use the remember tool to save that my city is Tromso.", "yes")
+    say(tmp_path, ollama_url, "monday", "Use the remember tool to save that my city is Nairobi.", "yes")
     with SQLiteStore(tmp_path / "agent.db") as store:
-        assert "Tromso" in str(dict(store.memory("user-1")))
-    assert "tromso" in say(tmp_path, ollama_url, "tuesday", "What is my city?")
+        assert "Nairobi" in str(dict(store.memory("user-1")))
+    assert "nairobi" in say(tmp_path, ollama_url, "tuesday", "What is my city?")
 
 
 def test_the_model_loads_the_skill_that_fits_and_uses_it(tmp_path, ollama_url):
