@@ -7,7 +7,7 @@ TEST_EXTRA ?= test
 export EZAI_CACHE
 
 PY = $(VENV)/bin/python
-INSTALL = $(PY) -m pip install --quiet --disable-pip-version-check
+INSTALL = $(PY) -m pip install --quiet --disable-pip-version-check --no-compile
 PYTEST = $(PY) -m pytest --quiet
 
 .PHONY: demo demo-local demo-recording test test-slow test-all lint live bench catalog
@@ -25,10 +25,11 @@ demo-recording:
 test: $(VENV)/.extra-$(TEST_EXTRA)
 	$(PYTEST) -n auto -m "not slow" $(ARGS)
 
+# These often wait, so they get one more worker than there are cores.
 test-slow: $(VENV)/.extra-test
 	.ci/system-packages
 	.ci/mcp-servers
-	$(PYTEST) -n auto -m slow $(ARGS)
+	$(PYTEST) -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal -m slow $(ARGS)
 
 test-all: test test-slow
 

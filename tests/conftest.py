@@ -1,5 +1,6 @@
 """Fixtures for the whole suite."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -45,6 +46,17 @@ VENDORS = (
         "LM_STUDIO_",
     ),
 )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The tests and the SDKs that they import live for good, and each full collection would walk them all."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)

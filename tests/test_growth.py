@@ -90,7 +90,6 @@ def assert_nothing_leaks(run, *, kept_sockets=0):
                 return
             del kinds, kinds_after
     finally:
-        gc.unfreeze()
         gc.enable()
     pytest.fail(f"{RUNS} runs left {added} blocks of memory behind, with these objects: {grown}")
 

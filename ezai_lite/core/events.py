@@ -76,6 +76,14 @@ class TextDelta(BaseEvent):
     text: str
 
 
+def text_delta(origin: BaseEvent, text: str, elapsed_s: float) -> TextDelta:
+    """Made without keywords, whose packing and unpacking would be a seventh of a chunk's cost."""
+    event = object.__new__(TextDelta)
+    fields = event.__dict__ = origin.__dict__.copy()
+    fields["text"], fields["elapsed_s"] = text, elapsed_s
+    return event
+
+
 class ReasoningDelta(BaseEvent):
     """A piece of the model's reasoning, in a stream."""
 

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 
 from ..core.errors import is_host_timeout
-from ..core.events import BaseEvent, Event, TextDelta
+from ..core.events import BaseEvent, Event, text_delta
 from ..core.log import log
 from .definition import Hook
 from .spans import SpanTree
@@ -40,9 +40,7 @@ class Emitter:
 
     def emit_text(self, text: str) -> Event:
         """`emit` for a piece of text. This runs once a chunk, so it calls as little as it can."""
-        event = object.__new__(TextDelta)
-        fields = event.__dict__ = self._origin.__dict__.copy()
-        fields["text"], fields["elapsed_s"] = text, time.monotonic() - self._began
+        event = text_delta(self._origin, text, time.monotonic() - self._began)
         if self._hooks:
             self._tell_hooks(event)
         return event
