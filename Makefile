@@ -10,7 +10,7 @@ PY = $(VENV)/bin/python
 INSTALL = $(PY) -m pip install --quiet --disable-pip-version-check --no-compile
 PYTEST = $(PY) -m pytest --quiet
 
-.PHONY: demo demo-local demo-recording test test-slow test-all lint live bench catalog
+.PHONY: demo demo-local demo-recording test test-slow test-long test-all lint live bench catalog
 
 demo: $(VENV)/.package
 	@$(PY) examples/quickstart.py
@@ -29,9 +29,13 @@ test: $(VENV)/.extra-$(TEST_EXTRA)
 test-slow: $(VENV)/.extra-test
 	.ci/system-packages
 	.ci/mcp-servers
-	$(PYTEST) -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal -m slow $(ARGS)
+	$(PYTEST) -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal -m "slow and not long" $(ARGS)
 
-test-all: test test-slow
+test-long: $(VENV)/.extra-test
+	.ci/system-packages
+	$(PYTEST) -n auto --dist worksteal -m long $(ARGS)
+
+test-all: test test-slow test-long
 
 lint: $(VENV)/.extra-lint
 	$(PY) -m ruff check .

@@ -59,6 +59,11 @@ def pytest_collection():
         gc.enable()
 
 
+def pytest_itemcollected(item):
+    if item.get_closest_marker("long_beyond_sqlite") and item.callspec.params["store_url"] != "sqlite":
+        item.add_marker("long")
+
+
 @pytest.fixture(autouse=True)
 def no_real_provider(monkeypatch):
     """A developer's keys must never let a test reach a real service."""

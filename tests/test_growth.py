@@ -244,6 +244,7 @@ def test_a_finished_run_is_freed_at_once_and_not_left_to_the_collector(make):
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_the_benchmark_measures_every_row_and_draws_its_chart(tmp_path):
     chart = tmp_path / "chart.svg"
     command = [sys.executable, "-m", "tests.benchmarks", "--no-peers", "--rounds", "1", "--chart", chart]

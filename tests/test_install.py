@@ -118,6 +118,7 @@ def test_a_wheel_holds_every_file_and_runs_on_its_two_dependencies(source, tmp_p
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_an_install_from_a_git_url_runs(source, tmp_path, dynamo):
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
     for step in (["init"], ["add", "."], ["commit", "-m", "Release"]):

@@ -33,6 +33,7 @@ def folder(tmp_path_factory):
 
 
 @pytest.mark.parametrize("kept_in", ["json", "postgres"])
+@pytest.mark.long
 def test_a_long_run_finishes_over_three_cold_instances_and_writes_nothing(folder, kept_in, request):
     def turn(asked):
         """A model that has one more turn ready for each invocation, and then keeps it waiting."""

@@ -159,6 +159,7 @@ def test_stopping_lets_a_run_finish():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_100_sessions_at_once_lose_and_cross_nothing(tmp_path):
     assert converse_at_once(tmp_path, turns=10) == [20] * 100
 

@@ -29,6 +29,7 @@ from ezai_lite import (
 from ezai_lite.channels import HttpChannel, SlackChannel, serve
 from ezai_lite.channels.slack import text, workers
 from ezai_lite.guardrails import blocklist
+from ezai_lite.store.attending import attend
 from ezai_lite.testing import call
 from ezai_lite.tools.builtin import ask_user
 from tests.channels.served import Client, Stall, after_tool, is_listening, refunder, scripted, served
@@ -482,3 +483,20 @@ def test_kills_a_double_click_and_a_rate_limit_end_in_one_refund_and_one_answer(
     assert tried_at[1] - tried_at[0] >= 1
     assert [each.splitlines()[-1] for each in slack.texts()] == ["Approved by <@ULEE>.", "Refunded."]
     assert (tmp_path / "paid").read_text() == "40\n"
+
+
+@pytest.mark.slow
+def test_a_thread_stays_watched_while_its_run_has_a_delivery_but_has_yet_to_go_on(slack, store, monkeypatch):
+    callbacks, looks, runs = [], [], store.runs
+    agent = exporter(callbacks, store=store)
+    talker = agent.replace(provider=scripted(lambda request: request.messages[-1].text).provider)
+    with installed(agent, slack):
+        slack.write("export")
+        slack.texts(1)
+    halfway = attend(store, talker.deliver(callbacks[0], "812 rows", resume=False).run_id)
+    assert halfway.status == "paused" and not store.result(halfway.run_id).pending
+    monkeypatch.setattr(store, "runs", lambda **filters: looks.append(1) or runs(**filters))
+    with installed(talker, slack):
+        wait_until(lambda: len(looks) > 1 or not store.items("slack:agent"))
+        talker.recover()
+        assert store.runs(status="done") and "812 rows" in slack.texts(2)[-1]

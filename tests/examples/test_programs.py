@@ -113,6 +113,7 @@ def test_event_scheduler_keeps_a_card_number_from_the_model(play):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("vendor", [*stand_in.BASES, "ollama"])
+@pytest.mark.long
 def test_examples_run_on_whichever_provider_is_configured(vendor, tmp_path):
     with Server(then=stand_in.answer) as server:
         variables = {**stand_in.variables(server.url), "PROVIDER": vendor, "MODEL": "chosen"}

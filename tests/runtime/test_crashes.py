@@ -42,6 +42,7 @@ class Mortal:
 @pytest.mark.slow
 @pytest.mark.timeout(900)  # on DynamoDB it takes minutes
 @pytest.mark.parametrize("lands", [False, True])
+@pytest.mark.long_beyond_sqlite
 def test_a_team_cut_at_every_commit_gives_the_same_answer_and_repeats_no_effect(store, tmp_path, lands):
     for nth in itertools.count(1):
         ledger, mortal = Ledger(tmp_path / str(nth)), Mortal(store, nth, lands)
@@ -60,6 +61,7 @@ def test_a_team_cut_at_every_commit_gives_the_same_answer_and_repeats_no_effect(
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
+@pytest.mark.long_beyond_sqlite
 def test_sigkill_at_200_random_instants_repeats_no_effect_and_loses_no_record(store_url, store, tmp_path):
     chance, kills = random.Random(5), 0
     for job in itertools.count():

@@ -52,7 +52,7 @@ class Frozen:
 
 
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize("taken_by", ["resume", "new message"])
+@pytest.mark.parametrize("taken_by", ["resume", pytest.param("new message", marks=pytest.mark.long)])
 def test_a_team_that_loses_its_claim_at_any_record_pays_once_and_loses_no_result(
     postgres_url, victim, other, tmp_path, taken_by
 ):

@@ -103,6 +103,7 @@ def assert_all_went_well(store, ledger, job):
 
 @only_on("sqlite", "plain", "postgres")
 @pytest.mark.parametrize("lands", [False, True])
+@pytest.mark.long_beyond_sqlite
 def test_cut_at_every_commit_recover_alone_finishes_it_all(store, tmp_path, lands):
     for nth in itertools.count(1):
         ledger, mortal = Ledger(tmp_path / str(nth)), Mortal(store, nth, lands)
@@ -120,6 +121,7 @@ def test_cut_at_every_commit_recover_alone_finishes_it_all(store, tmp_path, land
 @pytest.mark.slow
 @pytest.mark.timeout(400)
 @only_on("sqlite", "postgres")
+@pytest.mark.long_beyond_sqlite
 def test_sigkill_at_100_random_instants_recover_alone_finishes_it_all(store_url, store, tmp_path):
     chance, kills = random.Random(7), 0
     for job in itertools.count():
@@ -182,6 +184,7 @@ def race(store, other, number, chance):
 @pytest.mark.slow
 @pytest.mark.timeout(400)
 @only_on("sqlite", "postgres")
+@pytest.mark.long_beyond_sqlite
 def test_1000_raced_deliveries_and_steers_are_each_taken_once_or_refused(store_url, store):
     chance, refused = random.Random(3), 0
     with open_store(store_url) as other:

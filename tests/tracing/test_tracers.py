@@ -142,6 +142,7 @@ def test_a_wrong_argument_is_a_config_error(make):
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
+@pytest.mark.long
 def test_ten_thousand_runs_leave_nothing_behind():
     class Sink(io.TextIOBase):
         def write(self, text):

@@ -73,7 +73,8 @@ class Conversation:
                     self._hear(task, runs)
                 self._thread.finish(task)
             else:
-                return any(run.pending for run in runs)
+                # A run that has just taken its delivery is still paused, with nothing pending.
+                return any(run.pending or run.status == "paused" for run in runs)
 
     def _report(self) -> list[Result]:
         """Post what is new. Return the recent runs, oldest first."""
