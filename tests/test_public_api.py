@@ -113,7 +113,7 @@ def test_every_public_class_function_and_property_has_a_docstring(instances):
     lacking = [
         path
         for path, thing in found.items()
-        if (inspect.isclass(thing) and not thing.__doc__)
+        if (issubclass(type(thing), type) and not thing.__doc__)  # on 3.9, isclass takes an alias for one
         or ((inspect.isroutine(thing) or isinstance(thing, property)) and not inspect.getdoc(thing))
     ]
     assert sorted(lacking) == []
