@@ -77,7 +77,7 @@ def test_a_file_as_people_save_it_gives_the_same_inputs(batch, text):
         ("in.jsonl", '"a"\n{"id": 2}', "in.jsonl:2: the input is empty"),
         ("in.json", '[\n  "a"\n]', "in.json:1: a JSON list, or an object over several lines"),
         ("in.json", '{\n  "input": "a"\n}', "in.json:1: a JSON list, or an object over several lines"),
-        ("in.jsonl", "[" * 5_000, "nested too deeply"),
+        ("in.jsonl", "[" * 200 + "]" * 200, "nested deeper than the limit of 100"),
         ("in.txt", "a\né".encode("cp1252"), "save it as UTF-8"),
         ("in.txt", "a".encode("utf-16-le"), "save it as UTF-8"),
         ("in.txt", "a\n" + "b" * 1_000_001, "in.txt:2: over the limit"),
