@@ -28,14 +28,13 @@ from ..loader.function import STORE_VARIABLE
 from ..providers.by_name import KEY_VARIABLES
 from ..providers.choice import VENDORS
 from ..providers.variables import variables_for
-from .arguments import LIBRARY, UsageError, add_directory_options
+from .arguments import UsageError, add_directory_options
 from .build_files import (
     MACHINES,
     MAX_BYTES,
     TEMPLATE,
     ZIP,
     AgentFiles,
-    add_bytecode,
     add_library,
     check_imports,
     install,
@@ -43,6 +42,7 @@ from .build_files import (
 )
 from .build_needs import Needs
 from .build_secrets import doubtful_files, variables_read
+from .build_start import add_handler, precompile
 from .build_template import Function, template_of
 from .directory import models_of, team_of
 from .terminal import Terminal
@@ -57,29 +57,6 @@ _RESERVED = re.compile(
     rf"|LAMBDA_(TASK_ROOT|RUNTIME_DIR)|PATH|{STORE_VARIABLE}"
 )
 _OF_THE_SYSTEM = ("LANG", "TZ", "PWD", "PYTHONPATH", "LD_LIBRARY_PATH", PACKAGES_VARIABLE)
-_HANDLER = '''\
-"""The function's entry point. `ezai build` wrote this file."""
-
-import gc
-import os
-
-gc.disable()  # what loading makes is kept for good, so looking for garbage in it only slows a cold start
-
-from {library}.loader.function import directory_handler
-
-HERE = os.path.dirname(os.path.abspath(__file__))
-os.environ[{packages!a}] = HERE  # for MCP servers, commands and skills' scripts
-
-handler = directory_handler(
-    os.path.join(HERE, "agent", {folder!a}),
-    needs_token={needs_token},
-    model={model!a},
-    allowed_hosts={hosts!a},
-    cache_dir=os.path.join(HERE, "skills"),
-)
-gc.freeze()
-gc.enable()
-'''
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -123,21 +100,16 @@ def build(args: Namespace, terminal: Terminal) -> None:
     needs = Needs(root)
     with tempfile.TemporaryDirectory(prefix="ezai-build-") as scratch:
         stage = Path(scratch).resolve()
-        _add_packages(stage, root, needs, args)
+        _add_requirements(stage, root, needs, args)
+        own_packages = add_library(stage)
         home = _add_agent(stage, root, output, needs, args, terminal)
         needs.fetch_skills(str(stage / "skills"), args.allow_host or None, args.cache_dir)
         needs_token = _needs_token(needs, args)
-        handler = _HANDLER.format(
-            library=LIBRARY,
-            packages=PACKAGES_VARIABLE,
-            folder=home.name,
-            needs_token=needs_token,
-            model=args.model,
-            hosts=args.allow_host or None,
+        add_handler(
+            stage, home.name, needs_token=needs_token, model=args.model, hosts=args.allow_host or None
         )
-        write_folder(str(stage), {"handler.py": handler.encode()})
-        if not add_bytecode(stage, args.python):
-            terminal.warn(f"the zip has no bytecode, so cold starts are slower; install python{args.python}")
+        if warning := precompile(stage, args.python, own_packages):
+            terminal.warn(warning)
         contents = _read(stage)
         loaded = _load(stage, home, root, args)
         with loaded.agent:
@@ -166,7 +138,7 @@ def _check_output(output: Path) -> None:
         )
 
 
-def _add_packages(stage: Path, root: str, needs: Needs, args: Namespace) -> None:
+def _add_requirements(stage: Path, root: str, needs: Needs, args: Namespace) -> None:
     requirements = []
     if os.path.isfile(os.path.join(root, "requirements.txt")):
         requirements += ["--requirement", "requirements.txt"]
@@ -174,7 +146,6 @@ def _add_packages(stage: Path, root: str, needs: Needs, args: Namespace) -> None
         requirements.append("psycopg[binary]")
     if requirements:
         install(requirements, stage, args.python, args.architecture, root)
-    add_library(stage)
 
 
 def _add_agent(

@@ -138,8 +138,12 @@ def install(requirements: list[str], stage: Path, python: str, architecture: str
     shutil.rmtree(stage / "bin", ignore_errors=True)
 
 
-def add_library(stage: Path) -> None:
-    """This library, and the copies of its dependencies that run here, unless pip has brought others."""
+def add_library(stage: Path) -> list[str]:
+    """This library, and the copies of its dependencies that run here, unless pip has brought others.
+
+    Return the packages that were added. They are all plain Python.
+    """
+    added = [LIBRARY]
     home = stage.joinpath(*LIBRARY.split("."))
     shutil.rmtree(home, ignore_errors=True)
     own = library_files()
@@ -149,6 +153,8 @@ def add_library(stage: Path) -> None:
             found = package_files(package)
             plain = {path: found[path] for path in found if not path.endswith((".so", ".pyd"))}
             write_folder(str(stage / package), {**plain, **_licences(distribution)})
+            added.append(package)
+    return added
 
 
 def _licences(distribution: str) -> dict[str, bytes]:
@@ -184,18 +190,3 @@ def _imports(node: ast.AST) -> Iterator[tuple[int, str]]:
     elif not isinstance(node, (ast.Try, ast.If)):
         for child in ast.iter_child_nodes(node):
             yield from _imports(child)
-
-
-def add_bytecode(stage: Path, python: str) -> bool:
-    """Lambda cannot write bytecode for itself. False if this machine lacks that version of Python."""
-    is_ours = python == "{}.{}".format(*sys.version_info)
-    program = sys.executable if is_ours else shutil.which(f"python{python}")
-    if program is None:
-        return False
-    command = [program, "-I", "-m", "compileall", "-qq", "-d", "/var/task"]
-    command += ["-x", r"^\.[/\\](agent|skills)[/\\]"]  # an agent's files need none
-    # A zip loses the exact times that ordinary bytecode goes by, and a check by hash reads the source too. So
-    # only the handler is checked, since someone may edit it in AWS's console.
-    for mode, *places in ("unchecked-hash", "."), ("checked-hash", "-f", "handler.py"):
-        subprocess.run([*command, f"--invalidation-mode={mode}", *places], cwd=stage, capture_output=True)
-    return (stage / "__pycache__").is_dir()
