@@ -14,7 +14,6 @@ from . import callbacks
 from .completions import Completions, model_card, read_completion
 from .exchange import Handler, Json, Rejected, Request, Response, field
 from .jobs import DECISIONS, Job, check_fields, find_run, read_job, read_parts
-from .listing import list_runs
 from .performing import Performer
 from .policy import Policy, checked_routes
 from .replies import Replies, begun_run
@@ -138,6 +137,8 @@ class Api:
         return Response(replies.whole(find_run(self.agent, run_id, request.user_id)))
 
     def _runs(self, request: Request, _: Replies) -> Response:
+        from .listing import list_runs
+
         if request.behind_gateway and not self.policy.guarded:  # the gateway may let anyone in
             raise Rejected(403, "listing runs needs a token or authenticate")
         return Response(list_runs(self.agent, request.query, request.user_id))

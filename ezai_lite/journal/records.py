@@ -7,7 +7,7 @@ reader would do harm by misreading it; `encode` decides that. Every other run st
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union, cast, get_args
+from typing import TYPE_CHECKING, Any, Literal, Union, cast, get_args
 
 from ..core.errors import StoreError
 from ..core.messages import Message
@@ -15,7 +15,11 @@ from ..core.span import Span
 from ..core.usage import Usage
 
 if TYPE_CHECKING:
+    from typing import TypedDict
+
     from typing_extensions import NotRequired  # checkers bring their own copy
+else:
+    TypedDict = dict  # the real one compiles each field's annotation, which only a checker needs
 
 VERSION = 2
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 import builtins
 import os
 import sys
-import sysconfig
 import traceback
 from collections.abc import Sequence
 from importlib import import_module
@@ -157,6 +156,8 @@ def _is_installed_elsewhere(name: str, own: ModuleSpec) -> bool:
 
 
 def _is_standard(name: str) -> bool:
+    import sysconfig
+
     library = sysconfig.get_path("stdlib")  # `sys.stdlib_module_names` needs Python 3.10
     folders = [library, os.path.join(library, "lib-dynload"), os.path.join(sys.base_prefix, "DLLs")]
     return name in sys.builtin_module_names or PathFinder.find_spec(name, folders) is not None
