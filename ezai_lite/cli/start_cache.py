@@ -73,21 +73,20 @@ class _Loader(SourceFileLoader):
         self._code = code
 
     def get_code(self, fullname: str) -> Any:
-        return marshal.loads(self._code)
+        return marshal.loads(self._code)  # it stops where this module's code ends
 
 
 def write(packages: list[str], imported: list[str]) -> None:
     """In the function's folder, cache the bytecode of `packages` and the patterns that `imported` compile."""
-    recipes, index = _recipes(imported), {}
-    path = os.path.join("__pycache__", _NAME)
-    with open(f"{path}.draft", "wb") as cache:
-        for source in sorted(source for package in packages for source in _sources(package)):
-            name = source.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-            index[name] = source, cache.tell()
-            with open(cache_from_source(source), "rb") as bytecode:
-                cache.write(bytecode.read()[_PYC_HEADER:])
-        cache.write(marshal.dumps((index, recipes)) + cache.tell().to_bytes(_OFFSET_BYTES, "big"))
-    os.replace(f"{path}.draft", path)
+    data, index = bytearray(), {}
+    for source in sorted(source for package in packages for source in _sources(package)):
+        name = source.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        index[name] = source, len(data)
+        with open(cache_from_source(source), "rb") as bytecode:
+            data += bytecode.read()[_PYC_HEADER:]
+    data += marshal.dumps((index, _recipes(imported))) + len(data).to_bytes(_OFFSET_BYTES, "big")
+    with open(os.path.join("__pycache__", _NAME), "wb") as cache:
+        cache.write(data)
 
 
 def _sources(package: str) -> list[str]:
@@ -112,7 +111,8 @@ def _recipes(imported: list[str]) -> dict[tuple[Any, int], Recipe]:
     _sre.compile = noting
     for name in imported:
         import_module(name)
-    return {key[1:]: made[pattern] for key, pattern in _compiled().items() if pattern in made}
+    compiled = _compiled().items()
+    return {(text, int(flags)): made[pattern] for (_, text, flags), pattern in compiled if pattern in made}
 
 
 if __name__ == "__main__":
