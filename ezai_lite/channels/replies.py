@@ -29,14 +29,14 @@ _FAILURES: list[tuple[type[BaseException], int, str]] = [
     (errors.RunConflict, 409, "the run or its conversation is busy, or has moved on"),
     (BaseException, 500, "the server failed; its log says why"),
 ]
-# A conflict's own words may name the store, so a client gets these, by a phrase in them.
-_CONFLICTS = {
-    "was cancelled": "the run was cancelled, and cannot go on",
-    "was superseded": "a later change to its conversation ended the run, and it cannot go on",
-    "was already": "the call was decided otherwise already, and that decision stands",
-    "has ended": "the run has ended; send this as a new message",
-    "still answering": "the conversation is still answering an earlier message; try again later",
-    "is in use": "the run or its conversation is under way already; try again when it is done",
+# A conflict's own words may name the store, so a client gets these, by its `reason`.
+_CONFLICTS: dict[str | None, str] = {
+    "cancelled": "the run was cancelled, and cannot go on",
+    "superseded": "a later change to its conversation ended the run, and it cannot go on",
+    "decided": "the call was decided otherwise already, and that decision stands",
+    "ended": "the run has ended; send this as a new message",
+    "session_busy": "the conversation is still answering an earlier message; try again later",
+    "in_use": "the run or its conversation is under way already; try again when it is done",
 }
 # For each kind of event that is sent: the fields that anyone sees, and those that `details` adds.
 _EVENT_FIELDS = {
@@ -79,7 +79,7 @@ def explain(error: BaseException, details: bool) -> Failure:
     else:
         status, words = next((status, words) for kind, status, words in _FAILURES if isinstance(error, kind))
     if isinstance(error, errors.RunConflict):
-        words = next((said for phrase, said in _CONFLICTS.items() if phrase in str(error)), words)
+        words = _CONFLICTS.get(error.reason, words)
     is_ours = isinstance(error, errors.EzaiError)
     if status >= 500 or status == 400:
         subject = f"run {result.run_id}" if isinstance(result, Result) else "a request"

@@ -24,10 +24,12 @@ EzaiError
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from ..journal.result import Result
+
+    ConflictReason = Literal["in_use", "session_busy", "cancelled", "superseded", "decided", "ended"]
 
 
 class EzaiError(Exception):
@@ -134,7 +136,16 @@ class Cancelled(EzaiError):
 
 
 class RunConflict(EzaiError):
-    """Another caller is running this run, or the request comes too late for it."""
+    """Another caller is running this run, or the request comes too late for it.
+
+    `reason` names the usual causes. With `"in_use"` and `"session_busy"`, trying again later can help.
+    """
+
+    reason: ConflictReason | None = None
+
+    def __init__(self, *args: object, reason: ConflictReason | None = None) -> None:
+        super().__init__(*args)
+        self.reason = reason
 
 
 class StoreError(EzaiError):

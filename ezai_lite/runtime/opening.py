@@ -87,7 +87,10 @@ def _refuse_if_busy(session: SessionLog, position: int, run_id: str) -> None:
     from ..store.busy import busy_runs
 
     if busy_runs(session, position, run_id):
-        raise RunConflict(f"session {session.id!r} is still answering an earlier message; try again later")
+        raise RunConflict(
+            f"session {session.id!r} is still answering an earlier message; try again later",
+            reason="session_busy",
+        )
 
 
 def _pay_in_advance(invocation: Invocation, session: SessionLog, start: StartRecord) -> None:

@@ -88,10 +88,10 @@ class Resume(Entry):
                 f"run {state.run_id!r} lives in a store; resume it with an agent that has that store"
             )
         if state.end and state.is_over:
-            how = "superseded by a later change to its session"
             if state.end.get("reason") == "cancelled":
-                how = "cancelled"
-            raise RunConflict(f"run {state.run_id!r} was {how}, and cannot go on")
+                raise RunConflict(f"run {state.run_id!r} was cancelled, and cannot go on", reason="cancelled")
+            how = "superseded by a later change to its session"
+            raise RunConflict(f"run {state.run_id!r} was {how}, and cannot go on", reason="superseded")
         not_started = {item.pending_id: (run, item) for run, item in state.pending({})}
         self._new = {}
         for id, decision in self._asked.items():
@@ -105,13 +105,15 @@ class Resume(Entry):
                 self._check(state, *not_started[id], decision)
             elif earlier["verdict"] == decision["verdict"]:
                 if earlier.get("args") != decision.get("args"):
-                    raise RunConflict(f"{id!r} was already approved, with other arguments")
+                    raise RunConflict(f"{id!r} was already approved, with other arguments", reason="decided")
                 if earlier.get("outcome") != decision.get("outcome"):
-                    raise RunConflict(f"{id!r} was already given another result")
+                    raise RunConflict(f"{id!r} was already given another result", reason="decided")
                 continue
             elif not (id in not_started and _takes_back(decision, earlier)):
                 first, second = earlier["verdict"], decision["verdict"]
-                raise RunConflict(f"{id!r} was already settled by {first}, so {second} comes too late")
+                raise RunConflict(
+                    f"{id!r} was already settled by {first}, so {second} comes too late", reason="decided"
+                )
             self._new[id] = decision
         return bool(self._new) or state.can_go_on(time.time()) or changes_caps(state, self.options)
 

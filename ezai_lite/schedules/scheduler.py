@@ -204,7 +204,9 @@ class Scheduler:
     def _alone(self, agent: Agent, schedule: Schedule) -> Iterator[None]:
         running = self._running[schedule.name]
         if not running.acquire(blocking=False):
-            raise RunConflict(f"schedule {schedule.name!r} is running; try again when it is done")
+            raise RunConflict(
+                f"schedule {schedule.name!r} is running; try again when it is done", reason="in_use"
+            )
         try:
             with nullcontext() if agent.store is None else agent.store.claim(_key(agent, schedule)):
                 yield

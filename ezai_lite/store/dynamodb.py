@@ -105,7 +105,8 @@ class DynamoDBStore(Store):
             if self._leases.setdefault(key, lease) is not lease or not lease.take():
                 raise RunConflict(
                     f"{name!r} is in use by another thread or process; try again when it is done, or "
-                    f"{self.lease_s:g} s (lease_s) after it died"
+                    f"{self.lease_s:g} s (lease_s) after it died",
+                    reason="in_use",
                 )
             yield
         finally:

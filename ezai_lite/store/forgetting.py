@@ -135,7 +135,8 @@ def _end_live_runs(store: Backend, running: list[index.Entry], deadline: float) 
             if time.monotonic() > deadline:
                 raise RunConflict(
                     f"run {entry.run_id!r} was cancelled, but is still under way, most likely in a tool; "
-                    "nothing was deleted, so try again when it has stopped"
+                    "nothing was deleted, so try again when it has stopped",
+                    reason="in_use",
                 )
             time.sleep(_PAUSE_S)
 

@@ -129,9 +129,13 @@ def post_delivery(store: Backend, state: RunState, call_key: str, outcome: Messa
             if entry["kind"] == "delivery" and entry["call"] == call_key:
                 if entry["outcome"] == saved:
                     return False
-                raise RunConflict("this call already has another result, or its wait has timed out")
+                raise RunConflict(
+                    "this call already has another result, or its wait has timed out", reason="decided"
+                )
         if cancel_reason(entries) == "cancelled":
-            raise RunConflict(f"run {state.run_id!r} was cancelled, so this comes too late")
+            raise RunConflict(
+                f"run {state.run_id!r} was cancelled, so this comes too late", reason="cancelled"
+            )
         is_open = any(item.key == call_key for _, item in state.unfinished_calls())
         if not is_open and not any(call_key in run.detached for run in state.tree()):
             raise RunConflict("this call has already ended, so this comes too late")
@@ -151,7 +155,7 @@ def post_steer(store: Backend, state: RunState, message: Message) -> None:
     def is_wanted(entries: list[Entry], state: RunState) -> bool:
         is_closing = any(entry["kind"] in ("seal", "cancel") for entry in entries)
         if is_closing or state.status == "done" or state.is_over:
-            raise RunConflict(f"run {state.run_id!r} has ended; send this as a new message")
+            raise RunConflict(f"run {state.run_id!r} has ended; send this as a new message", reason="ended")
         return True
 
     Inbox(store, state).post({"kind": "steer", "message": message.to_dict()}, is_wanted)

@@ -76,7 +76,8 @@ class SessionLog:
             try:
                 held.enter_context(self.store.claim(f"{_CLEARING}:{mark}"))
             except RunConflict:
-                raise RunConflict(f"session {self.id!r} is being cleared; try again in a moment") from None
+                message = f"session {self.id!r} is being cleared; try again in a moment"
+                raise RunConflict(message, reason="in_use") from None
             held.callback(self.store.put, _CLEARING, mark, None)
             self.store.put(_CLEARING, mark, "")
             yield

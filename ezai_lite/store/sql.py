@@ -81,7 +81,8 @@ class SQLStore(Store):
         try:
             if self._claims.setdefault(key, holder) is not holder or not self._take(key):
                 raise RunConflict(
-                    f"{name!r} is in use by another thread or process; try again when it is done"
+                    f"{name!r} is in use by another thread or process; try again when it is done",
+                    reason="in_use",
                 )
             yield
         finally:

@@ -109,7 +109,8 @@ def test_a_cancel_ends_a_stream_and_is_confined_to_the_runs_user(store, stall):
 
 
 def test_a_409_names_its_cause(store):
-    with served(refunder([], store=store)) as client:
+    agent = refunder([], store=store)
+    with served(agent) as client:
 
         def refusal(run, verb="resume", **body):
             reply = client.post(f"/runs/{run['run_id']}/{verb}", json=body)
@@ -125,6 +126,9 @@ def test_a_409_names_its_cause(store):
         assert "has ended" in refusal(decided, "steer", input="More")
         client.chat(session_id="c")
         assert "a later change to its conversation" in refusal(superseded)
+        misleading = agent.run("Refund.", run_id="it was cancelled")
+        agent.resume(misleading.run_id, deny=[misleading.pending[0].id])
+        assert "has ended" in refusal({"run_id": misleading.run_id}, "steer", input="More")
 
 
 def test_a_steer_passes_the_guardrails_and_reaches_the_next_turn(store, stall):

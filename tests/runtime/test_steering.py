@@ -235,8 +235,9 @@ def test_a_message_can_be_rejected_while_the_session_is_busy(store):
     with ThreadPoolExecutor() as pool:
         chat = Chat(store)
         first = chat.begin(pool)
-        with pytest.raises(RunConflict, match="still answering"):
+        with pytest.raises(RunConflict, match="still answering") as caught:
             chat.agent.run("second", session_id="s", run_id="second", if_busy="reject")
+        assert caught.value.reason == "session_busy"
         assert chat.agent.run("other", session_id="t", if_busy="reject").text == "other"
         chat.may_answer.set()
         first.result()

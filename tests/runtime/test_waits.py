@@ -342,8 +342,9 @@ def test_a_second_and_different_result_is_refused(store):
     paused = desk.agent.run("Export.")
     for _ in range(2):
         assert desk.agent.resume(paused, results={ids(paused)[0]: "paid"}).text == "paid"
-    with pytest.raises(RunConflict, match="another result"):
+    with pytest.raises(RunConflict, match="another result") as caught:
         desk.agent.resume(paused, results={ids(paused)[0]: "not paid"})
+    assert caught.value.reason == "decided"
 
 
 def test_a_foreign_error_in_a_delegate_that_has_acted_is_resumed_from_and_not_worked_around(store):

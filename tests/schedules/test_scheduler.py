@@ -135,8 +135,9 @@ def test_a_job_never_overlaps_itself_nor_delays_another():
         running.move(MINUTE, settle=False)
         assert gate.reached.wait(30)
         assert running.outcomes.get(timeout=30)[0] == "quick"
-        with pytest.raises(RunConflict, match="'slow' is running"):
+        with pytest.raises(RunConflict, match="'slow' is running") as caught:
             running.scheduler.fire("slow")
+        assert caught.value.reason == "in_use"
         running.move(MINUTE)
         gate.opened.set()
     assert [run.run_id for name, run in running.outcomes.queue if name == "slow"] == [

@@ -209,8 +209,9 @@ def test_deleting_a_user_first_stops_a_run_that_is_under_way(store, store_url):
 
 def test_a_run_that_will_not_stop_keeps_its_user_from_being_deleted(memory):
     def work():
-        with pytest.raises(RunConflict, match="nothing was deleted"):
+        with pytest.raises(RunConflict, match="nothing was deleted") as caught:
             memory.delete_user("ada", timeout_s=0)
+        assert caught.value.reason == "in_use"
 
     desk(memory).run("hi", user_id="ada")
     with pytest.raises(Cancelled):
