@@ -41,6 +41,7 @@ from .build_files import (
     is_our_template,
 )
 from .build_needs import Needs
+from .build_roots import split_bundle
 from .build_secrets import doubtful_files, variables_read
 from .build_start import add_handler, precompile
 from .build_template import Function, template_of
@@ -100,15 +101,14 @@ def build(args: Namespace, terminal: Terminal) -> None:
     needs = Needs(root)
     with tempfile.TemporaryDirectory(prefix="ezai-build-") as scratch:
         stage = Path(scratch).resolve()
-        _add_requirements(stage, root, needs, args)
-        own_packages = add_library(stage)
+        _add_packages(stage, root, needs, args)
         home = _add_agent(stage, root, output, needs, args, terminal)
         needs.fetch_skills(str(stage / "skills"), args.allow_host or None, args.cache_dir)
         needs_token = _needs_token(needs, args)
         add_handler(
             stage, home.name, needs_token=needs_token, model=args.model, hosts=args.allow_host or None
         )
-        if warning := precompile(stage, args.python, own_packages):
+        if warning := precompile(stage, args.python):
             terminal.warn(warning)
         contents = _read(stage)
         loaded = _load(stage, home, root, args)
@@ -138,7 +138,7 @@ def _check_output(output: Path) -> None:
         )
 
 
-def _add_requirements(stage: Path, root: str, needs: Needs, args: Namespace) -> None:
+def _add_packages(stage: Path, root: str, needs: Needs, args: Namespace) -> None:
     requirements = []
     if os.path.isfile(os.path.join(root, "requirements.txt")):
         requirements += ["--requirement", "requirements.txt"]
@@ -146,6 +146,8 @@ def _add_requirements(stage: Path, root: str, needs: Needs, args: Namespace) -> 
         requirements.append("psycopg[binary]")
     if requirements:
         install(requirements, stage, args.python, args.architecture, root)
+    add_library(stage)
+    split_bundle(stage / "certifi" / "cacert.pem")
 
 
 def _add_agent(

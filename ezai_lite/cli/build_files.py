@@ -24,7 +24,7 @@ MAX_BYTES = 250 * 2**20  # Lambda's limit on the unpacked zip
 MACHINES = {"arm64": "aarch64", "x86_64": "x86_64"}
 
 # The two dependencies and theirs, each with the name that it is installed under. All work as plain Python.
-_PACKAGES = {
+DEPENDENCIES = {
     "requests": "requests",
     "urllib3": "urllib3",
     "idna": "idna",
@@ -138,23 +138,17 @@ def install(requirements: list[str], stage: Path, python: str, architecture: str
     shutil.rmtree(stage / "bin", ignore_errors=True)
 
 
-def add_library(stage: Path) -> list[str]:
-    """This library, and the copies of its dependencies that run here, unless pip has brought others.
-
-    Return the packages that were added. They are all plain Python.
-    """
-    added = [LIBRARY]
+def add_library(stage: Path) -> None:
+    """This library, and the copies of its dependencies that run here, unless pip has brought others."""
     home = stage.joinpath(*LIBRARY.split("."))
     shutil.rmtree(home, ignore_errors=True)
     own = library_files()
     write_folder(str(home), {path: own[path] for path in own if not path.startswith(("cli/", "__main__"))})
-    for package, distribution in _PACKAGES.items():
+    for package, distribution in DEPENDENCIES.items():
         if find_spec(package) and not (stage / package).exists():
             found = package_files(package)
             plain = {path: found[path] for path in found if not path.endswith((".so", ".pyd"))}
             write_folder(str(stage / package), {**plain, **_licences(distribution)})
-            added.append(package)
-    return added
 
 
 def _licences(distribution: str) -> dict[str, bytes]:

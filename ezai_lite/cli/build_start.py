@@ -10,9 +10,11 @@ from pathlib import Path
 
 from ..core.children import PACKAGES_VARIABLE
 from .arguments import LIBRARY
+from .build_files import DEPENDENCIES
 from .vendor import write_folder
 
 _CACHE_MODULE = "ezai_start_cache"
+_CACHED = " ".join([LIBRARY, *DEPENDENCIES])
 # Between them, these import nearly all that a first request needs.
 _FIRST_IMPORTS = f"requests yaml {LIBRARY}.loader.function {LIBRARY}.store.dynamodb {LIBRARY}.providers.base"
 _HANDLER = '''\
@@ -60,17 +62,14 @@ def add_handler(
     write_folder(str(stage), {"handler.py": handler.encode(), f"{_CACHE_MODULE}.py": cache_module})
 
 
-def precompile(stage: Path, python: str, cached: list[str]) -> str | None:
-    """Lambda cannot write bytecode for itself. The packages in `cached` also go into the start cache.
-
-    If cold starts will be slower than they could be, return a warning.
-    """
+def precompile(stage: Path, python: str) -> str | None:
+    """Lambda cannot write bytecode for itself. Return a warning if cold starts will be slow."""
     is_ours = python == "{}.{}".format(*sys.version_info)
     program = sys.executable if is_ours else shutil.which(f"python{python}")
     if program is None or not _add_bytecode(stage, program):
         return f"the zip has no bytecode, so cold starts are slower; install python{python}"
     # These options let it see the zip's packages, and none of this machine's.
-    command = [program, "-E", "-S", "-B", f"{_CACHE_MODULE}.py", " ".join(cached), _FIRST_IMPORTS]
+    command = [program, "-E", "-S", "-B", f"{_CACHE_MODULE}.py", _CACHED, _FIRST_IMPORTS]
     done = subprocess.run(command, cwd=stage, capture_output=True, text=True, errors="replace")
     if done.returncode:
         reason = done.stderr.strip().rpartition("\n")[2]

@@ -90,13 +90,13 @@ def write(packages: list[str], imported: list[str]) -> None:
 
 
 def _sources(package: str) -> list[str]:
-    """Those that have bytecode: a package may hold a file that this Python cannot compile."""
-    found = [
-        f"{folder.replace(os.sep, '/')}/{name}"
-        for folder, _, names in os.walk(package.replace(".", "/"))
-        for name in names
-    ]
-    return [path for path in found if path.endswith(".py") and os.path.isfile(cache_from_source(path))]
+    """The files that Python would run from bytecode: an extension module of the same name goes first."""
+    found = []
+    for folder, _, names in os.walk(package.replace(".", "/")):
+        extensions = {name.partition(".")[0] for name in names if name.endswith(".so")}
+        plain = [name for name in names if name.endswith(".py") and name[:-3] not in extensions]
+        found += [f"{folder}/{name}".replace(os.sep, "/") for name in plain]
+    return [path for path in found if os.path.isfile(cache_from_source(path))]
 
 
 def _recipes(imported: list[str]) -> dict[tuple[Any, int], Recipe]:

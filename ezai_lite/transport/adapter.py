@@ -11,6 +11,7 @@ import functools
 import os
 import socket
 import threading
+import zlib
 from typing import Any
 
 import requests
@@ -112,8 +113,18 @@ def _tls_context(bundle: str, changed_at: int, client_cert: Any) -> Any:
     urllib3 loads a client's certificate into the context, so each of those needs its own.
     """
     context = urllib3.util.ssl_.create_urllib3_context()
-    context.load_verify_locations(**{"capath" if os.path.isdir(bundle) else "cafile": bundle})
+    folder = bundle if os.path.isdir(bundle) else roots_folder(bundle)
+    if os.path.isdir(folder):
+        context.load_verify_locations(capath=folder)
+    else:
+        context.load_verify_locations(cafile=bundle)
     return context
+
+
+def roots_folder(bundle: str) -> str:
+    """Where `ezai build` puts a bundle's roots, a file each. A bundle that was edited since has no folder."""
+    with open(bundle, "rb") as file:
+        return f"{bundle}.{zlib.crc32(file.read()):08x}"
 
 
 def with_body(template: requests.PreparedRequest, body: bytes) -> requests.PreparedRequest:

@@ -8,7 +8,6 @@ import compileall
 import contextlib
 import io
 import shutil
-import ssl
 import statistics
 import tempfile
 import uuid
@@ -16,12 +15,10 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
 
-import certifi
 import pytest
-import trustme
 
 from ezai_lite.cli import main
-from tests.channels.lambda_rig import Instance, install_alone
+from tests.channels.lambda_rig import Instance, install_alone, trust_by_default
 from tests.dynamo import REGION, Dynamo, Moto, open_dynamodb
 from tests.providers.converse import converse
 from tests.server import Server
@@ -61,14 +58,17 @@ def print_cold_start(rounds):
     with tempfile.TemporaryDirectory() as scratch, pytest.MonkeyPatch.context() as patch:
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
         folder, moto = Path(scratch), Moto(patch)
-        one, bare = _built(folder / "one", only_tool=True), _bare(folder)
+        tls, bundle = trust_by_default(folder / "trust", patch)
+        one, bare = _built(folder / "one", only_tool=True), _bare(folder, bundle)
         scaffold = _built(folder / "all", only_tool=False)
         runtime = install_alone(folder / "runtime", "awslambdaric")
         compileall.compile_dir(runtime, quiet=2)
-        tls, bundle = _certificates(folder)
-        patch.setenv("REQUESTS_CA_BUNDLE", bundle)
-        secure, requests = _measure([one, scaffold, bare], runtime, moto, rounds, tls, bundle)
-        plain, _ = _measure([one, bare], runtime, moto, rounds, None, bundle)
+        patch.setenv("REQUESTS_CA_BUNDLE", str(bundle))  # for this process, which makes the table
+        secure, requests = _measure([one, scaffold, bare], runtime, moto, rounds, tls)
+        plain, _ = _measure([one, bare], runtime, moto, rounds, None)
+        own_bundle, _ = _measure(
+            [one, bare], runtime, moto, rounds, tls, REQUESTS_CA_BUNDLE=str(shutil.copy(bundle, folder))
+        )
 
     def cpu(figures, task):
         ratio = figures[task] / figures[bare]
@@ -84,22 +84,14 @@ def print_cold_start(rounds):
                 *cpu(secure, scaffold),
             ],
             ["The first row without TLS", *cpu(plain, one)],
+            ["The first row with a bundle of your own in `REQUESTS_CA_BUNDLE`", *cpu(own_bundle, one)],
             ["Requests to DynamoDB", str(requests[one]), str(requests[bare]), "", ""],
         ],
     )
     print(f"Means of {rounds} interleaved round(s), a fresh process each. boto3 {version('boto3')}.")
 
 
-def _certificates(folder):
-    """A server's context, and a bundle of the usual size that trusts it: loading one is part of the work."""
-    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    authority.issue_cert("127.0.0.1").configure_cert(context)
-    bundle = folder / "bundle.pem"
-    bundle.write_bytes(Path(certifi.where()).read_bytes() + authority.cert_pem.bytes())
-    return context, str(bundle)
-
-
-def _measure(tasks, runtime, moto, rounds, tls, bundle):
+def _measure(tasks, runtime, moto, rounds, tls, **more_variables):
     """For each task, its mean CPU in ms and its requests to DynamoDB."""
     with Dynamo(moto, tls) as dynamo, Server(then=_model, tls=tls) as bedrock:
         dynamo.keeps_alive = True
@@ -113,7 +105,7 @@ def _measure(tasks, runtime, moto, rounds, tls, bundle):
             "AWS_SECRET_ACCESS_KEY": moto.keys[1],
             "AWS_ENDPOINT_URL_DYNAMODB": dynamo.url,
             "AWS_ENDPOINT_URL_BEDROCK_RUNTIME": bedrock.url,
-            "REQUESTS_CA_BUNDLE": bundle,  # which boto3 reads too
+            **more_variables,
         }
         samples, requests = {task: [] for task in tasks}, {}
         for turn in range(rounds):
@@ -151,11 +143,12 @@ def _built(folder, *, only_tool):
     return folder / "built"
 
 
-def _bare(folder):
+def _bare(folder, bundle):
     task = folder / "bare"
     for package in "boto3", "botocore", "s3transfer", "jmespath", "dateutil", "urllib3":
         shutil.copytree(Path(find_spec(package).origin).parent, task / package)
     shutil.copy(find_spec("six").origin, task)
+    shutil.copy(bundle, task / "botocore")  # in place of its own, so that both trust the same roots
     (task / "handler.py").write_text(BARE)
     compileall.compile_dir(task, quiet=2, force=True)
     return task

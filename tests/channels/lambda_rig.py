@@ -4,12 +4,17 @@ import os
 import queue
 import re
 import shutil
+import ssl
 import subprocess
 import sys
 import time
 import uuid
 import zipfile
 from importlib.metadata import distribution
+from pathlib import Path
+
+import certifi
+import trustme
 
 from tests.server import Reply, Server
 
@@ -37,6 +42,18 @@ def install_alone(folder, *names):
         shutil.unpack_archive(wheel, folder, "zip")
         wheel.unlink()
     return folder
+
+
+def trust_by_default(folder, patch):
+    """Have `build` find a certifi that also trusts a new root. Return a server's context and the bundle."""
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    copy = shutil.copytree(Path(certifi.__file__).parent, folder / "certifi")
+    with open(copy / "cacert.pem", "ab") as bundle:
+        bundle.write(authority.cert_pem.bytes())
+    patch.syspath_prepend(folder)
+    patch.delitem(sys.modules, "certifi")
+    return context, copy / "cacert.pem"
 
 
 class Instance:

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.channels.lambda_rig import Instance, install_alone
+from tests.channels.lambda_rig import Instance, install_alone, trust_by_default
 from tests.dynamo import REGION
 from tests.providers.converse import converse
 from tests.server import HANG, Server
@@ -39,7 +39,10 @@ def model(request):
     return converse("|".join(each["content"][0]["text"] for each in messages if each["role"] == "user"))
 
 
-def test_the_zip_chats_across_cold_instances_pauses_is_killed_and_pays_once(ezai, tmp_path, dynamo):
+def test_the_zip_chats_across_cold_instances_pauses_is_killed_and_pays_once(
+    ezai, tmp_path, dynamo, monkeypatch
+):
+    tls, _ = trust_by_default(tmp_path / "trust", monkeypatch)
     assert ezai("init", "shop", "--model", "bedrock:us.amazon.nova-2-lite-v1:0").code == 0
     (tmp_path / "shop/tools/bank.py").write_text(PAYING_TOOL)
     settings = tmp_path / "shop/agent.yaml"
@@ -74,7 +77,7 @@ def test_the_zip_chats_across_cold_instances_pauses_is_killed_and_pays_once(ezai
         return {"run_id": run["run_id"], "approve": [run["pending"][0]["id"]]}
 
     before = files()
-    with Server(then=model) as bedrock, Server({"receipt": 1}, HANG) as bank:
+    with Server(then=model, tls=tls) as bedrock, Server({"receipt": 1}, HANG) as bank:
         with cold() as instance:
             assert over_http(instance, "/chat", {"input": "one", "session_id": "s"})["output"] == "one"
         with cold() as instance:
@@ -105,3 +108,4 @@ def test_the_zip_chats_across_cold_instances_pauses_is_killed_and_pays_once(ezai
     assert [request.json for request in bank.requests] == ["A1", "A2"]
     assert all("/bedrock/aws4_request" in request.headers["Authorization"] for request in bedrock.requests)
     assert files() == before
+    assert len(list(task.glob("certifi/cacert.pem.*/*"))) > 100
