@@ -207,23 +207,15 @@ def dynamodb_url(request):
     return request.getfixturevalue("dynamo").store_url
 
 
-def pytest_collection_modifyitems(config, items):
-    """moto takes 10 ms a request, so DynamoDB gets only tests that name it, approvals and crashes.
-
-    `EZAI_TEST_DYNAMODB=all` gives it every test that takes a store.
-    """
-
-    def is_left_out(item):
-        if not hasattr(item, "callspec") or item.callspec.params.get("store_url") != "dynamodb":
-            return False
-        if any(mark.args[0] == "store_url" for mark in item.iter_markers("parametrize")):
-            return False
-        takes_minutes = "at_every_commit" in item.name or "200_random_instants" in item.name
-        return takes_minutes or item.path.name not in ("test_approvals.py", "test_crashes.py")
-
-    if os.environ.get("EZAI_TEST_DYNAMODB") != "all":
-        config.hook.pytest_deselected(items=list(filter(is_left_out, items)))
-        items[:] = [item for item in items if not is_left_out(item)]
+def pytest_itemcollected(item):
+    """moto takes 10 ms a request, so in CI DynamoDB gets only tests that name it, approvals and crashes."""
+    if not hasattr(item, "callspec") or item.callspec.params.get("store_url") != "dynamodb":
+        return
+    if any(mark.args[0] == "store_url" for mark in item.iter_markers("parametrize")):
+        return
+    takes_minutes = "at_every_commit" in item.name or "200_random_instants" in item.name
+    if takes_minutes or item.path.name not in ("test_approvals.py", "test_crashes.py"):
+        item.add_marker("long")
 
 
 def kinds(*names):
