@@ -86,5 +86,13 @@ def test_a_package_that_a_layer_imported_first_gets_none_of_the_zips_modules(tas
 
 
 @pytest.mark.slow
+def test_a_module_that_a_wheel_also_has_as_an_extension_is_left_to_python(task):
+    (task / "urllib3/util/wait.cpython-311-other-machine.so").touch()
+    subprocess.run([sys.executable, "-B", "ezai_start_cache.py", "urllib3", "urllib3"], cwd=task, check=True)
+    [opened] = [path for path in start(task)["opened"] if "/urllib3/util/" in path]
+    assert "/wait." in opened
+
+
+@pytest.mark.slow
 def test_a_second_build_gives_the_same_bytes(folder, tmp_path):
     assert build(folder / "shop", tmp_path).read_bytes() == (folder / "out/function.zip").read_bytes()
