@@ -62,7 +62,11 @@ class _Adapter(requests.adapters.HTTPAdapter):
         """Finding the pool takes a tenth of a request's time, and it is nearly always the last one found."""
         route, last = (request.url, verify, dict(proxies or ()), cert), self._last
         if last[0] != route:
-            last = self._last = route, super().get_connection_with_tls_context(request, verify, proxies, cert)
+            try:
+                pool = super().get_connection_with_tls_context(request, verify, proxies, cert)
+            except TypeError:  # how `requests` fails on a proxy such as http://me:secret@
+                raise requests.exceptions.InvalidProxyURL("the proxy's address names no host") from None
+            last = self._last = route, pool
         return last[1]
 
     def request_url(self, request: Any, proxies: Any) -> str:

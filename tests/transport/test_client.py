@@ -238,6 +238,14 @@ def test_the_proxy_in_the_environment_is_used(monkeypatch, cancel):
     assert proxy.requests[0].path == f"{origin.url}/chat/completions"
 
 
+def test_a_proxy_without_a_host_is_named_without_its_password(monkeypatch):
+    for name, value in ("no_proxy", ""), ("NO_PROXY", ""), ("http_proxy", "http://me:hunter2@"):
+        monkeypatch.setenv(name, value)
+    with Server() as origin, pytest.raises(ConfigError, match="proxy's address names no host") as raised:
+        ask(CHAT.provider(origin))
+    assert "hunter2" not in str(raised.value)
+
+
 @pytest.mark.parametrize("variable", ["REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"])
 def test_tls_is_verified_against_the_ca_in_the_environment(variable, tmp_path, monkeypatch):
     authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
