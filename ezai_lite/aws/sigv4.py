@@ -7,6 +7,7 @@ import hmac
 import posixpath
 import time
 from collections.abc import Mapping
+from functools import lru_cache
 from urllib.parse import SplitResult, quote, urlsplit
 
 from .credentials import Credentials
@@ -29,30 +30,42 @@ def sign(
 
     Of `headers`, only `Host`, `Content-Type` and `X-Amz*` are signed, since a proxy may change others.
     """
-    parts = urlsplit(url)
+    host, path, query = _canonical(url)
     stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime(time.time() if now is None else now))
     added = {"X-Amz-Date": stamp}
     if credentials.token:
         added["X-Amz-Security-Token"] = credentials.token
 
-    signed = {"host": _host(parts)}
+    signed = {"host": host}
     for name, value in [*headers.items(), *added.items()]:
         if name.lower() in ("host", "content-type") or name.lower().startswith("x-amz"):
             signed[name.lower()] = " ".join(value.split())
     names = ";".join(sorted(signed))
     lines = "".join(f"{name}:{signed[name]}\n" for name in sorted(signed))
-    request = "\n".join([method, _path(parts.path), _query(parts.query), lines, names, _sha256(body)])
+    request = "\n".join([method, path, query, lines, names, _sha256(body)])
 
     scope = f"{stamp[:8]}/{region}/{service}/aws4_request"
     statement = "\n".join([_ALGORITHM, stamp, scope, _sha256(request.encode())])
-    digest = f"AWS4{credentials.secret_key}".encode()
-    for text in (*scope.split("/"), statement):  # each result is the key for the next
-        digest = hmac.digest(digest, text.encode(), "sha256")
+    digest = hmac.digest(_signing_key(credentials.secret_key, scope), statement.encode(), "sha256")
     added["Authorization"] = (
         f"{_ALGORITHM} Credential={credentials.access_key}/{scope}, "
         f"SignedHeaders={names}, Signature={digest.hex()}"
     )
     return added
+
+
+@lru_cache(maxsize=8)
+def _signing_key(secret_key: str, scope: str) -> bytes:
+    key = f"AWS4{secret_key}".encode()
+    for text in scope.split("/"):  # each result is the key for the next
+        key = hmac.digest(key, text.encode(), "sha256")
+    return key
+
+
+@lru_cache(maxsize=8)
+def _canonical(url: str) -> tuple[str, str, str]:
+    parts = urlsplit(url)
+    return _host(parts), _path(parts.path), _query(parts.query)
 
 
 def _host(parts: SplitResult) -> str:

@@ -15,16 +15,16 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from math import inf
 from typing import Any
 
-import requests
 import urllib3
 
 from ..aws.credentials import CredentialSource
 from ..aws.sigv4 import sign
 from ..core.errors import ConfigError, ProviderError, StoreError
-from ..transport.adapter import Session, ca_bundle, with_body
+from ..transport.endpoint import Endpoint
 from .patience import SILENCE_S, Patience
 
 Item = dict[str, Any]
@@ -63,7 +63,7 @@ class Table:
     ) -> None:
         self.name, self.region, self.url, self.timeout_s = name, region, url, timeout_s
         self._credentials = CredentialSource(credentials)
-        self._opened: tuple[int, Session, requests.PreparedRequest, Any] | None = None
+        self._opened: tuple[int, Endpoint] | None = None
         self._ahead_s: float | None = None  # how far the service's clock is ahead of ours
 
     def __repr__(self) -> str:
@@ -132,15 +132,11 @@ class Table:
                 if not getattr(error, "retryable", False):
                     raise StoreError(f"{self!r} failed: {error}") from error
                 reason = str(error)
-            except requests.exceptions.SSLError as error:
+            except (OSError, urllib3.exceptions.HTTPError) as error:
                 if "CERTIFICATE" in str(error):
                     raise StoreError(
                         f"{self!r} failed: the certificate of {self.url} is not trusted"
                     ) from None
-                reason, resent = f"no answer from {self.url} (SSLError)", True
-            except requests.exceptions.InvalidURL:
-                raise StoreError(f"{self!r} failed: {self.url}, or its proxy, is no valid address") from None
-            except (OSError, urllib3.exceptions.HTTPError) as error:
                 reason, resent = f"no answer from {self.url} ({type(error).__name__})", True
             else:
                 if status == 200:
@@ -177,7 +173,7 @@ class Table:
         raise Rejected(f"{self!r} failed: {code}: {message}", code, reasons, resent)
 
     def _send(self, operation: str, request: Item, patience: Patience) -> tuple[int, Item]:
-        session, template, settings = self._session()
+        endpoint = self._endpoint()
         body, keys = json.dumps(request).encode(), self._credentials.get()
         headers = {
             "Content-Type": "application/x-amz-json-1.0",
@@ -188,33 +184,33 @@ class Table:
         headers |= sign(
             "POST", self.url, headers, body, service="dynamodb", region=self.region, credentials=keys, now=now
         )
-        prepared = with_body(template, body)
-        prepared.headers.update(headers)
         timeout_s = max(SILENCE_S, min(_ATTEMPT_S, patience.remaining_s / 2))  # leaves time for another try
-        with session.send(prepared, allow_redirects=False, timeout=timeout_s, **settings) as response:
-            self._set_clock(response.headers.get("Date", ""), sent_at)
-            with suppress(ValueError):
-                if isinstance(reply := json.loads(response.content), dict):
-                    return response.status_code, reply
-            if response.status_code == 200:
-                raise StoreError(f"{self!r} failed: {self.url} does not answer as DynamoDB does")
-            code = re.search(r"<Code>(\w+)</Code>", response.text)  # a gateway in front answers in XML
-            return response.status_code, {"__type": code[1]} if code else {}
+        response = endpoint.post(headers, body, timeout_s)
+        self._set_clock(response.headers.get("Date", ""), sent_at)
+        with suppress(ValueError):
+            if isinstance(reply := json.loads(response.data), dict):
+                return response.status, reply
+        if response.status == 200:
+            raise StoreError(f"{self!r} failed: {self.url} does not answer as DynamoDB does")
+        code = re.search(rb"<Code>(\w+)</Code>", response.data)  # a gateway in front answers in XML
+        return response.status, {"__type": code[1].decode()} if code else {}
 
-    def _session(self) -> tuple[Session, requests.PreparedRequest, Any]:
+    def _endpoint(self) -> Endpoint:
         opened = self._opened
         if opened is None or opened[0] != os.getpid():
-            session = Session()
-            settings = session.merge_environment_settings(self.url, {}, False, ca_bundle(), None)
-            template = requests.Request("POST", self.url).prepare()
-            opened = self._opened = os.getpid(), session, template, settings
-        return opened[1:]
+            try:
+                opened = self._opened = os.getpid(), Endpoint(self.url)
+            except (TypeError, ValueError):  # its text could show a proxy's password
+                raise StoreError(f"{self!r} failed: {self.url}, or its proxy, is no valid address") from None
+            except OSError as error:
+                raise StoreError(f"{self!r} failed: its CA bundle cannot be read: {error}") from None
+        return opened[1]
 
     def _set_clock(self, date: str, sent_at: float) -> None:
         """`date` was stamped, in whole seconds, between `sent_at` and now. Move only as far as it proves."""
         ahead_s = self._ahead_s or 0.0
         with suppress(TypeError, ValueError):
-            stamp = parsedate_to_datetime(date).timestamp()
+            stamp = _timestamp(date)
             ahead_s = min(max(ahead_s, stamp - time.time()), stamp + 1 - sent_at)
         self._ahead_s = ahead_s
 
@@ -241,6 +237,11 @@ def where(expression: str, **values: object) -> Item:
 
 def new_id() -> str:
     return os.urandom(16).hex()
+
+
+@lru_cache(maxsize=1)  # all replies within a second bear the same date
+def _timestamp(date: str) -> float:
+    return parsedate_to_datetime(date).timestamp()
 
 
 def _backoff_s(failures: int) -> float:

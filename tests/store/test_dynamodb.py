@@ -4,6 +4,7 @@ import json
 import os
 import random
 import signal
+import ssl
 import threading
 import time
 import traceback
@@ -11,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
+import trustme
 
 from ezai_lite import ConfigError, Limits, RunConflict, StoreError
 from ezai_lite.store.dynamodb import DynamoDBStore
@@ -111,6 +113,47 @@ def test_a_server_that_is_not_dynamodb_is_named(dynamo):
         pytest.raises(StoreError, match="does not answer as DynamoDB"),
     ):
         open_store(f"dynamodb://runs?{other.url}").size("a")
+
+
+def test_requests_take_the_environments_proxy_and_follow_no_redirect(dynamo, monkeypatch):
+    for name in "no_proxy", "NO_PROXY":
+        monkeypatch.setenv(name, "")
+    moved = Reply(status=307, headers={"Location": dynamo.url})
+    with Server(Reply({}), moved) as proxy, open_store(dynamo.store_url) as store:
+        monkeypatch.setenv("http_proxy", proxy.url.replace("://", "://me:hunter2@"))
+        assert store.size("a") == 0
+        with pytest.raises(StoreError, match="HTTP 307"):
+            store.size("a")
+    assert [request.path for request in proxy.requests] == [f"{dynamo.url}/"] * 2
+    assert proxy.requests[0].headers["Proxy-Authorization"] == "Basic bWU6aHVudGVyMg=="
+    assert dynamo.requests == []
+
+
+@pytest.mark.parametrize(
+    "proxy", ["http://me:hunter2@", "http://me:hunter2@127.0.0.1:port", "ftp://127.0.0.1"]
+)
+def test_a_proxy_that_is_no_address_is_named_without_its_password(dynamo, monkeypatch, proxy):
+    for name, value in ("no_proxy", ""), ("NO_PROXY", ""), ("http_proxy", proxy):
+        monkeypatch.setenv(name, value)
+    with pytest.raises(StoreError, match="or its proxy, is no valid address") as raised:
+        open_store(dynamo.store_url).size("a")
+    assert "hunter2" not in "".join(traceback.format_exception(None, raised.value, None))
+
+
+def test_tls_is_verified_against_the_ca_in_the_environment(dynamo, monkeypatch, tmp_path):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    with Server(then=Reply({}), tls=context) as server:
+        url = f"dynamodb://runs?{server.url}"
+        with pytest.raises(StoreError, match=r"certificate of .* is not trusted"):
+            open_store(url).size("a")
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "ca.pem"))
+        with pytest.raises(StoreError, match=r"CA bundle cannot be read.*ca\.pem"):
+            open_store(url).size("a")
+        authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+        with open_store(url) as store:
+            assert store.size("a") == 0
+    assert len(server.requests) == 1
 
 
 def test_a_run_reads_only_consistently_by_key_and_a_further_append_is_one_request(store, dynamo):
