@@ -14,7 +14,6 @@ from ..core.log import log
 from .exchange import Rejected, Request, Response
 from .jobs import store_of
 from .policy import Policy
-from .relay import in_thread
 
 if TYPE_CHECKING:
     from ..agent import Agent
@@ -54,6 +53,8 @@ def deliver(agent: Agent, policy: Policy, request: Request, value: Any, held: Ex
     if request.behind_gateway:  # a serverless function is frozen once it has answered
         go_on()
     else:
+        from .relay import in_thread
+
         in_thread(go_on)
     return Response({"status": "accepted"}, 202)
 

@@ -16,11 +16,11 @@ from ..journal.result import Result
 from .exchange import Rejected, Request, Response
 from .jobs import Job
 from .policy import Policy
-from .relay import Relay
 from .replies import Failure, Replies, explain
 
 if TYPE_CHECKING:
     from ..agent import Agent
+    from .relay import Relay
 
 HEARTBEAT = b": heartbeat\n\n"  # a comment, which every reader of server-sent events skips
 
@@ -96,6 +96,8 @@ class Performer:
 
     def _relay(self, job: Job, request: Request, held: ExitStack) -> tuple[Relay, ExitStack]:
         """The run, started, and what to do when its reader leaves."""
+        from .relay import Relay
+
         cancel: Flag | None = None if job.background else request.controls.get("cancel")
         stop = held.enter_context(request.activity.track(cancel))
         events = self._start(job, request, stream=True, cancel=stop)

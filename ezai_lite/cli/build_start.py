@@ -15,8 +15,7 @@ from .vendor import write_folder
 
 _CACHE_MODULE = "ezai_start_cache"
 _CACHED = " ".join([LIBRARY, *DEPENDENCIES])
-# Between them, these import nearly all that a first request needs.
-_FIRST_IMPORTS = f"requests yaml {LIBRARY}.loader.function {LIBRARY}.store.dynamodb {LIBRARY}.providers.base"
+_FIRST_IMPORTS = f"requests yaml {LIBRARY}.loader.rehearsal"
 _HANDLER = '''\
 """The function's entry point. `ezai build` wrote this file."""
 

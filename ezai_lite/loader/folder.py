@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 
 from ..core.errors import ConfigError
 from .faults import Faults
 
 YAML = (".yaml", ".yml")
+_ALIKE = 0.86  # the share of two names that must match, for one to be a slip for the other
 
 
 class Folder:
@@ -73,9 +73,18 @@ class Folder:
     def _near(self, stem: str, ending: str) -> str | None:
         for name in self.names:
             bare = name.lower().strip().removesuffix(".txt")
-            if bare == stem or difflib.SequenceMatcher(None, bare, stem + ending).ratio() > 0.86:
+            if bare == stem or _are_alike(bare, stem + ending):
                 return os.path.join(self.path, name)
         return None
+
+
+def _are_alike(one: str, other: str) -> bool:
+    # A letter that only one name has cannot match. That settles most pairs, and spares importing difflib.
+    if len({*one} ^ {*other}) > (1 - _ALIKE) * len(one + other):
+        return False
+    from difflib import SequenceMatcher
+
+    return SequenceMatcher(None, one, other).ratio() > _ALIKE
 
 
 def stem(path: str) -> str:

@@ -16,7 +16,6 @@ from ..providers.choice import VENDORS
 from ..providers.inheritance import inherits
 from ..providers.interface import fallback_entries_of, is_provider, name_of
 from ..runtime.teams import MAX_DEPTH, MODES, Handoff
-from ..skills import Skill, load_skills
 from ..tools import Tool
 from . import keys, translate, workspaces
 from .code import Code
@@ -31,6 +30,7 @@ from .strays import prompt_files, report_strays
 from .toolbox import Toolbox
 
 if TYPE_CHECKING:
+    from ..skills import Skill
     from ..store.store import Store
     from ..tools import Workspace
 
@@ -137,6 +137,8 @@ class Planner:
             self.workspaces.append(workspace)
             workspaces.check_allowed(config, [skill.name for skill in keywords["skills"]], self.faults)
             if workspaces.options_of(config).get("scripts"):
+                from ..skills import load_skills
+
                 keywords["skills"] = load_skills(keywords["skills"], scripts=workspace)
         self._choose_model(config, toolbox, keywords, top=parent is None)
         servers = Servers(config, folder.path, self.faults, toolbox)
@@ -193,10 +195,15 @@ class Planner:
 
     def _skills(self, folder: Folder, config: Entry) -> list[Skill]:
         skills: list[Skill] = []
-        if path := folder.folder("skills").path:
+        path, listed = folder.folder("skills").path, config.items("skills")
+        if not (path or listed):
+            return skills
+        from ..skills import load_skills
+
+        if path:
             with self.faults.at():
                 skills = load_skills(path, self.faults.skip)
-        for entry in config.items("skills"):
+        for entry in listed:
             with self.faults.at(entry.where):
                 skills = load_skills([*skills, *self._listed_skill(entry, folder.path)], self.faults.skip)
         return skills

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 from urllib.parse import quote
 
-from ..aws.eventstream import Frames
 from ..core.completion import Request, Settings, ToolSpec
 from ..core.content import File
 from ..core.messages import Message, ToolCall
@@ -15,11 +14,13 @@ from ..models import Model
 from ..models.shapes import without_geo
 from . import claude
 from .codec import JSON, Codec, Draft, Encoded, declared, instructions, present, to_bytes, to_json
-from .hosted import cite, note_call
 from .layout import laid_out
 from .reply import GivenUp, Reply, Reported, decoder
 from .rules import Rules
 from .vendor_rules import OFFICE_FORMATS
+
+if TYPE_CHECKING:
+    from ..aws.eventstream import Frames
 
 _CACHE_POINT = {"cachePoint": {"type": "default"}}
 _FINISHES = {
@@ -49,6 +50,8 @@ class ConverseReply(Reply):
         self._has_reasoned = False
 
     def parser(self) -> Frames:
+        from ..aws.eventstream import Frames
+
         return Frames()
 
     def read(self, body: Any) -> None:
@@ -101,6 +104,8 @@ class ConverseReply(Reply):
             if self.call(fields.get("toolUseId"), fields.get("name"), arguments):
                 self.keep({}, "call")
             return
+        from .hosted import note_call
+
         for result in self._blocks.values():  # a hosted call that was cut has no result, and cannot go back
             if result.kind == "toolResult" and result.fields.get("toolUseId") == fields["toolUseId"]:
                 args = decoder.decode(arguments) if isinstance(arguments, str) else arguments or {}
@@ -148,6 +153,8 @@ class ConverseReply(Reply):
         elif kind == "toolResult":
             self._block(index, kind).pieces += value
         elif kind == "citation":
+            from .hosted import cite
+
             web = (value.get("location") or {}).get("web") or {}
             quoted = "".join([part.get("text") or "" for part in value.get("sourceContent") or ()])
             cite(self, web.get("url"), value.get("title") or web.get("domain"), quoted)

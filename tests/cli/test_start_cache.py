@@ -8,6 +8,8 @@ import sys
 import pytest
 
 from ezai_lite.cli import main
+from tests.providers.converse import converse
+from tests.server import Server
 
 pytestmark = pytest.mark.skipif(sys.version_info < (3, 10), reason="Lambda has no such Python")
 
@@ -22,6 +24,7 @@ afresh = compiler.compile
 compiler.compile = lambda text, flags=0: compiled.append(text) or afresh(text, flags)
 {before}
 import handler, requests, yaml
+{after}
 
 ours = ("ezai_lite", "requests", "urllib3", "yaml")
 modules = {{name: module for name, module in sys.modules.items() if name.split(".")[0] in ours}}
@@ -57,8 +60,8 @@ def task(folder, tmp_path):
     return tmp_path / "task"
 
 
-def start(task, before=""):
-    command = [sys.executable, "-E", "-S", "-B", "-c", PROBE.format(before=before)]
+def start(task, before="", after=""):
+    command = [sys.executable, "-E", "-S", "-B", "-c", PROBE.format(before=before, after=after)]
     done = subprocess.run(command, cwd=task, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     return json.loads(done.stdout)
@@ -74,6 +77,17 @@ def test_it_gives_the_same_modules_and_patterns_as_a_start_without_it(task):
     assert cached["differing"] == []
     assert len(cached["opened"]) == 4 and len(plain["opened"]) > 150  # the packages' own __init__
     assert cached["compiled"] < 10 and plain["compiled"] > 80
+
+
+def test_a_first_answer_finds_its_patterns_compiled_and_imports_no_unused_feature(task, monkeypatch):
+    with Server(converse("hello")) as bedrock:
+        monkeypatch.setenv("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", bedrock.url)
+        monkeypatch.setenv("AWS_BEARER_TOKEN_BEDROCK", "dummy")
+        ask = "compiled.clear(); assert handler.handler(dict(input='hi'), None)['output'] == 'hello'"
+        found = start(task, after=ask)
+    assert found["compiled"] <= 2
+    unused = "skills", "channels.relay", "providers.hosted", "aws.eventstream"
+    assert not {f"ezai_lite.{name}" for name in unused} & found["modules"].keys()
 
 
 @pytest.mark.slow
