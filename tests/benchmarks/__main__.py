@@ -20,7 +20,7 @@ GROUPS = {
     "batches": [*batches.TABLES],
 }
 COMPARED = [*compare.WORKLOADS, *durable.ROWS]
-ROUNDS, LAMBDA_ROUNDS = 3, 31
+ROUNDS, LAMBDA_ROUNDS = 3, 101
 
 
 def parse_arguments():

@@ -138,7 +138,7 @@ def _built(folder, *, only_tool):
             for name in "skills", "subagents", "schedules":
                 shutil.rmtree(shop / name)
         failed = failed or main(["build", str(shop)])
-    assert not failed, said.getvalue()
+    assert not failed and "cold starts are slower" not in said.getvalue(), said.getvalue()
     shutil.unpack_archive(folder / "shop/.ezai/build/function.zip", folder / "built")
     return folder / "built"
 
