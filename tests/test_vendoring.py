@@ -244,6 +244,12 @@ except lite.ConfigError as error:
 
 
 @pytest.mark.slow
+def test_the_loader_brings_skills_and_nothing_of_aws(library):
+    real = real_files(library, "load")
+    assert "skills/parse.py" in real and not [path for path in real if re.search("aws/|bedrock|dynamo", path)]
+
+
+@pytest.mark.slow
 def test_the_parts_of_a_directory_are_found_at_once(tmp_path, capsys):
     config = """
         model: openai:gpt-4o

@@ -16,7 +16,7 @@ from .arguments import LIBRARY, UsageError
 from .terminal import Terminal
 from .vendor_parts import Library, named_parts
 
-_BEYOND_CORE = ("cli/", "channels/", "loader/function.py", "__main__.py")
+_BEYOND_CORE = ("cli/", "channels/", "loader/function.py", "loader/rehearsal.py", "__main__.py")
 # Here and not in a file beside the package, which an installed or zipped copy would lack.
 LICENCE = """\
 MIT License

@@ -57,11 +57,11 @@ PARTS = {
     "slack": "channels.slack",
     "mcp-server": "channels.mcp",
     "load": "loader",
-    "cli": "cli __main__ loader.evals loader.function",
+    "cli": "cli __main__ loader.evals loader.function loader.rehearsal",
 }
 _ENTRIES = {entry: part for part, entries in PARTS.items() for entry in entries.split()}
 # What a part uses without importing it at the top of a file.
-_NEEDS = {"compatible": ["openai"], "cli": list(PARTS)}
+_NEEDS = {"compatible": ["openai"], "load": ["skills"], "cli": list(PARTS)}
 _ALIASES = {"openrouter": "openai", "xai": "openai", **dict.fromkeys(COMPATIBLE, "compatible")}
 
 
