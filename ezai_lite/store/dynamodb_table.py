@@ -200,7 +200,8 @@ class Table:
         if opened is None or opened[0] != os.getpid():
             try:
                 opened = self._opened = os.getpid(), Endpoint(self.url)
-            except (TypeError, ValueError):  # its text could show a proxy's password
+            except (TypeError, ValueError):  # TypeError is from requests before 2.32.2
+                # The error's own text could show a proxy's password.
                 raise StoreError(f"{self!r} failed: {self.url}, or its proxy, is no valid address") from None
             except OSError as error:
                 raise StoreError(f"{self!r} failed: its CA bundle cannot be read: {error}") from None

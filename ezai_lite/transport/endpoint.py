@@ -1,7 +1,7 @@
 """One address that gets many small requests, as a store's does.
 
 `requests` sets up the pool of connections, with the environment's proxy and certificates. Each request then
-goes straight to that pool, which saves a third of its CPU.
+goes straight to that pool, and is spared the hooks, cookies and copies that `requests` would add.
 """
 
 from __future__ import annotations
